@@ -1,0 +1,80 @@
+cmake_minimum_required(VERSION 3.22)
+project(weir VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "A stream server that speaks Redis's client and replication protocols")
+
+option(WEIR_TESTS "Build the unit tests" OFF)
+option(WEIR_WERROR "Treat warnings as errors" OFF)
+option(WEIR_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(WEIR_FUZZ "Build the libFuzzer targets (needs clang; implies WEIR_SANITIZE)" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE WEIR_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes
+                    -Wmissing-prototypes -Wimplicit-fallthrough -Wno-missing-field-initializers
+                    -fstack-protector-strong)
+if(WEIR_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(WEIR_FUZZ)
+  set(WEIR_SANITIZE ON)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+if(WEIR_SANITIZE)
+  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT link_time_optimisation)
+  if(link_time_optimisation AND NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+    set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ON)
+  endif()
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libuv libprotobuf-c liblzf libxxhash)
+find_program(PROTOC_C protoc-c REQUIRED)
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+file(GLOB schemas CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} proto/*.proto)
+foreach(schema ${schemas})
+  string(REGEX REPLACE "\\.proto$" ".pb-c" stem ${generated}/${schema})
+  add_custom_command(OUTPUT ${stem}.c ${stem}.h DEPENDS ${schema}
+                     COMMAND ${PROTOC_C} --c_out=${generated} ${schema}
+                     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  list(APPEND schema_sources ${stem}.c ${stem}.h)
+endforeach()
+
+# Everything but main() is one library, so that tests and fuzzers link the code that ships.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS proto/*.c replication/*.c server/*.c)
+list(REMOVE_ITEM sources ${PROJECT_SOURCE_DIR}/server/main.c)
+add_library(weir STATIC ${sources} ${schema_sources})
+target_include_directories(weir PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(weir SYSTEM PUBLIC ${generated})
+target_link_libraries(weir PUBLIC PkgConfig::LIBRARIES Threads::Threads m)
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/server/main.c)
+  add_executable(weir-server server/main.c)
+  target_link_libraries(weir-server PRIVATE weir)
+  if(NOT WEIR_SANITIZE)
+    pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
+    target_link_libraries(weir-server PRIVATE PkgConfig::JEMALLOC)
+  endif()
+  include(deploy/package.cmake OPTIONAL)
+endif()
+
+if(WEIR_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()
+if(WEIR_FUZZ)
+  add_subdirectory(tests/fuzz)
+endif()

@@ -1,0 +1,24 @@
+/* Messages for the operator. One sink for the process; without one they go to standard error.
+ * Control characters are escaped, so no argument can forge a line. Thread-safe if the sink is. */
+#pragma once
+
+#include "proto/slice.h"
+
+enum log_level {
+    LOG_LEVEL_DEBUG,
+    LOG_LEVEL_VERBOSE,
+    LOG_LEVEL_NOTICE,
+    LOG_LEVEL_WARNING,
+    LOG_LEVEL_NOTHING,
+};
+
+typedef void log_sink(enum log_level level, struct slice line);
+
+void logger_set_sink(log_sink *sink);
+void logger_set_level(enum log_level level);
+
+__attribute__((format(printf, 2, 3))) void log_line(enum log_level level, const char *format, ...);
+
+#define log_verbose(...) log_line(LOG_LEVEL_VERBOSE, __VA_ARGS__)
+#define log_notice(...) log_line(LOG_LEVEL_NOTICE, __VA_ARGS__)
+#define log_warning(...) log_line(LOG_LEVEL_WARNING, __VA_ARGS__)

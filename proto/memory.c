@@ -1,0 +1,63 @@
+#include "proto/memory.h"
+
+#include <malloc.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "proto/logger.h"
+
+static atomic_size_t used;
+
+static void *counted(void *memory, size_t size)
+{
+    if (!memory) {
+        log_warning("Out of memory: could not allocate %zu bytes", size);
+        abort();
+    }
+    atomic_fetch_add_explicit(&used, malloc_usable_size(memory), memory_order_relaxed);
+    return memory;
+}
+
+static void uncount(void *memory)
+{
+    if (memory) {
+        atomic_fetch_sub_explicit(&used, malloc_usable_size(memory), memory_order_relaxed);
+    }
+}
+
+void *memory_allocate(size_t size)
+{
+    return counted(malloc(size ? size : 1), size);
+}
+
+void *memory_zeroed(size_t count, size_t size)
+{
+    return counted(count && size ? calloc(count, size) : calloc(1, 1), count * size);
+}
+
+void *memory_resize(void *memory, size_t size)
+{
+    uncount(memory);
+    return counted(realloc(memory, size ? size : 1), size);
+}
+
+void memory_free(void *memory)
+{
+    uncount(memory);
+    free(memory);
+}
+
+char *memory_copy_text(struct slice text)
+{
+    char *copy = memory_allocate(text.length + 1);
+    if (text.length) {
+        memcpy(copy, text.data, text.length);
+    }
+    copy[text.length] = '\0';
+    return copy;
+}
+
+size_t memory_used(void)
+{
+    return atomic_load_explicit(&used, memory_order_relaxed);
+}

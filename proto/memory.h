@@ -1,0 +1,22 @@
+/* The heap, with a running total. Thread-safe. Running out ends the process: a write that is
+ * half applied cannot be undone, so no caller handles NULL. */
+#pragma once
+
+#include <stddef.h>
+
+#include "proto/slice.h"
+
+__attribute__((malloc, returns_nonnull)) void *memory_allocate(size_t size);
+__attribute__((malloc, returns_nonnull)) void *memory_zeroed(size_t count, size_t size);
+__attribute__((returns_nonnull)) void *memory_resize(void *memory, size_t size);
+void memory_free(void *memory);
+
+/* A NUL-terminated copy, for memory_free(). */
+__attribute__((malloc, returns_nonnull)) char *memory_copy_text(struct slice text);
+
+/* Bytes held now, allocator rounding included. */
+size_t memory_used(void);
+
+/* The structure of `type` whose `member` is at `pointer`. */
+#define CONTAINER_OF(pointer, type, member) \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))

@@ -1,0 +1,5 @@
+#include "server/commands/families.h"
+
+static const struct command commands[] = {{0}};
+
+const struct command_family server_family = {"server", commands};

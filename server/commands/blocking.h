@@ -1,0 +1,22 @@
+/* How a handler waits for keys. */
+#pragma once
+
+#include "server/commands/call.h"
+
+struct block_request {
+    const struct slice *keys;
+    size_t key_count;
+    /* Waiters that compete for the same items name the same queue, as the readers of one group do.
+     * When one of them finds nothing, those behind it are not tried. With NULL data, all are. */
+    struct slice queue;
+    int64_t timeout_ms;  /* 0 waits for ever. A timeout answers with a null array. */
+    int64_t retry_in_ms; /* If positive, also try again after this long. */
+    /* What to run on waking, if not the request as sent: with `$` resolved, say. Copied. */
+    const struct slice *arguments;
+    size_t count;
+};
+
+/* Takes the place of a reply. When a key changes, the command is dispatched again with
+ * `call->woken` set. If it blocks again it keeps its place, its arguments and its first deadline,
+ * and only `retry_in_ms` is read. Where blocking is not allowed this answers as a timeout would. */
+void call_block(struct call *call, const struct block_request *request);

@@ -1,0 +1,21 @@
+/* Every family of commands. Each defines its rows beside its handlers. */
+#pragma once
+
+#include "server/commands/command.h"
+
+extern const struct command_family client_family;
+extern const struct command_family config_family;
+extern const struct command_family connection_family;
+extern const struct command_family dump_family;
+extern const struct command_family expiry_family;
+extern const struct command_family info_family;
+extern const struct command_family introspection_family;
+extern const struct command_family key_family;
+extern const struct command_family pubsub_family;
+extern const struct command_family replication_family;
+extern const struct command_family scripting_family;
+extern const struct command_family server_family;
+extern const struct command_family stream_entry_family;
+extern const struct command_family stream_group_family;
+extern const struct command_family string_family;
+extern const struct command_family transaction_family;

@@ -1,0 +1,84 @@
+/* The values of the settings that take effect. Their names, defaults and limits are in the table
+ * in server/config, which owns this structure; everyone else only reads it, and does not keep its
+ * strings, which are never NULL. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum client_class {
+    CLIENT_CLASS_NORMAL,
+    CLIENT_CLASS_REPLICA,
+    CLIENT_CLASS_PUBSUB,
+    CLIENT_CLASS_COUNT,
+};
+
+/* 0 is no limit. */
+struct output_limit {
+    int64_t hard_bytes;
+    int64_t soft_bytes;
+    int64_t soft_seconds;
+};
+
+struct save_point {
+    int64_t seconds;
+    int64_t changes;
+};
+
+enum {
+    MOST_BIND_ADDRESSES = 16,
+    MOST_SAVE_POINTS = 16
+};
+
+struct settings {
+    /* Process */
+    char *config_file; /* Absolute, or "". */
+    char *dir;         /* Absolute once loaded; it is the working directory. */
+    char *dbfilename;
+    char *pidfile;
+    char *logfile;
+    int64_t loglevel; /* enum log_level */
+    bool daemonize;
+    int64_t databases;
+    int64_t shutdown_timeout;
+    struct save_point save[MOST_SAVE_POINTS];
+    size_t save_count;
+    bool rdbcompression;
+
+    /* Clients */
+    int64_t port;
+    char *bind[MOST_BIND_ADDRESSES]; /* "*" and "::*" are any address; "-" marks an optional one. */
+    size_t bind_count;
+    int64_t tcp_backlog;
+    int64_t tcp_keepalive;
+    int64_t timeout;
+    bool protected_mode;
+    char *requirepass;
+    int64_t maxclients;
+    int64_t proto_max_bulk_len;
+    int64_t client_query_buffer_limit;
+    struct output_limit client_output_buffer_limit[CLIENT_CLASS_COUNT];
+
+    /* Streams */
+    int64_t stream_node_max_entries;
+    int64_t stream_node_max_bytes;
+    int64_t stream_idmp_duration;
+    int64_t stream_idmp_maxsize;
+
+    /* Replication */
+    char *replicaof_host; /* "" on a primary. */
+    int64_t replicaof_port;
+    char *masterauth;
+    char *masteruser;
+    char *replica_announce_ip;
+    int64_t replica_announce_port;
+    bool replica_announced;
+    int64_t replica_priority;
+    bool replica_serve_stale_data;
+    int64_t repl_backlog_size;
+    int64_t repl_timeout;
+    int64_t repl_ping_replica_period;
+    int64_t min_replicas_to_write;
+    int64_t min_replicas_max_lag;
+};

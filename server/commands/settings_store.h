@@ -1,0 +1,26 @@
+/* How commands read and change settings by name. The configuration code above supplies it. */
+#pragma once
+
+#include "proto/failure.h"
+#include "proto/slice.h"
+
+typedef void setting_visitor(void *context, struct slice name, struct slice value);
+
+struct settings_store {
+    void *context;
+    /* Visits, once each, the names and aliases that match any of the patterns. */
+    void (*get)(void *context, const struct slice *patterns, size_t count, setting_visitor *visit,
+                void *visit_context);
+    /* Sets name and value pairs, all or none. The failure is the whole error reply. */
+    bool (*set)(void *context, const struct slice *pairs, size_t pair_count,
+                struct failure *failure);
+    bool (*rewrite)(void *context, struct failure *failure);
+    /* Records what REPLICAOF did. `host` is empty for a primary. */
+    void (*set_primary)(void *context, struct slice host, int port);
+};
+
+struct call;
+const struct settings_store *call_settings_store(struct call *call);
+
+/* What CONFIG RESETSTAT does. */
+void call_reset_statistics(struct call *call);

@@ -1,0 +1,24 @@
+/* The configuration: defaults, then the file, then the command line, then CONFIG SET. */
+#pragma once
+
+#include "proto/failure.h"
+#include "server/commands/settings.h"
+#include "server/commands/settings_store.h"
+
+struct config;
+
+/* Reads `[FILE] [--name value ...]`, the arguments after the program's name. NULL on failure. */
+struct config *config_load(int count, char *const *arguments, struct failure *failure);
+void config_free(struct config *config);
+
+/* The address stays the same for as long as `config` lives. */
+const struct settings *config_settings(const struct config *config);
+
+/* Logs one line that names the settings that were given and have no effect, if there are any. */
+void config_report_ignored(const struct config *config);
+
+/* Makes the running server match config_settings(). CONFIG SET calls it after a change; if it fails
+ * the old values are put back and it is called again. */
+typedef bool config_apply(void *context, struct failure *failure);
+
+struct settings_store config_store(struct config *config, config_apply *apply, void *context);

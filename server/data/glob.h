@@ -1,0 +1,7 @@
+/* Redis's glob patterns: * ? [set] [^set] [a-z] and \ to escape. */
+#pragma once
+
+#include "proto/slice.h"
+
+/* Uses no recursion, and time bounded by the product of the two lengths. */
+bool glob_matches(struct slice pattern, struct slice text, bool ignore_case);

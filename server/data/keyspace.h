@@ -1,0 +1,64 @@
+/* The numbered databases and their keys. Expiry times are stored here and acted on by the caller.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "proto/random.h"
+#include "proto/slice.h"
+
+struct key;
+struct keyspace;
+struct stream;
+
+enum key_type {
+    KEY_STRING,
+    KEY_STREAM,
+};
+
+enum {
+    NO_EXPIRY = -1
+};
+
+/* A new key is in no database: the caller inserts it or frees it. It takes over `stream`. */
+struct key *key_new_string(struct slice name, struct slice value);
+struct key *key_new_stream(struct slice name, struct stream *stream);
+void key_free(struct key *key);
+
+struct slice key_name(const struct key *key);
+enum key_type key_type(const struct key *key);
+struct slice key_string(const struct key *key);
+struct stream *key_stream(const struct key *key);
+
+/* Unix milliseconds, or NO_EXPIRY. The key is expired once the time is past this. */
+int64_t key_expiry(const struct key *key);
+
+struct keyspace *keyspace_new(unsigned database_count);
+void keyspace_free(struct keyspace *keyspace);
+unsigned keyspace_database_count(const struct keyspace *keyspace);
+
+/* Exchanges all the data of two keyspaces that have the same number of databases. */
+void keyspace_exchange(struct keyspace *left, struct keyspace *right);
+
+/* Finds expired keys too. Borrowed until that key is next changed. */
+struct key *keyspace_find(const struct keyspace *keyspace, unsigned database, struct slice name);
+
+/* Takes over `key`, and frees any key of the same name. */
+void keyspace_insert(struct keyspace *keyspace, unsigned database, struct key *key, int64_t expiry);
+void keyspace_delete(struct keyspace *keyspace, unsigned database, struct key *key);
+
+/* The key that expires first in a database, or NULL. */
+struct key *keyspace_first_to_expire(const struct keyspace *keyspace, unsigned database);
+
+struct database_summary {
+    size_t keys;
+    size_t expiring;
+    int64_t average_expiry; /* Of the expiring keys, in Unix milliseconds. */
+};
+
+struct database_summary keyspace_summary(const struct keyspace *keyspace, unsigned database);
+
+/* Visits every key of a database once. The visitor must not change the keyspace. */
+typedef void key_visitor(void *context, struct key *key);
+void keyspace_each(const struct keyspace *keyspace, unsigned database, key_visitor *visit,
+                   void *context);

@@ -1,0 +1,200 @@
+#include "server/data/table.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "proto/invariant.h"
+#include "proto/memory.h"
+
+enum {
+    FEWEST_BUCKETS = 4,
+    SPARSE = 8, /* Shrink below one node in this many buckets. */
+    /* Enough for a move to end before the next one is due, when shrinking too. */
+    BUCKETS_MOVED_PER_CHANGE = 32,
+};
+
+static unsigned char hash_secret[TABLE_SECRET_SIZE];
+static bool has_secret;
+
+void table_set_secret(const unsigned char secret[static TABLE_SECRET_SIZE])
+{
+    memcpy(hash_secret, secret, TABLE_SECRET_SIZE);
+    has_secret = true;
+}
+
+static uint32_t hash_of(struct slice name)
+{
+    return (uint32_t)(has_secret ? XXH3_64bits_withSecret(name.data, name.length, hash_secret,
+                                                          sizeof hash_secret)
+                                 : XXH3_64bits(name.data, name.length));
+}
+
+static struct table_node **bucket_for(const struct table *table, struct slice name)
+{
+    uint32_t hash = hash_of(name);
+    if (table->old && (hash & (table->old_count - 1)) >= table->moved) {
+        return &table->old[hash & (table->old_count - 1)];
+    }
+    return &table->buckets[hash & (table->bucket_count - 1)];
+}
+
+static void link_node(struct table *table, struct table_node *node)
+{
+    struct table_node **bucket = bucket_for(table, table->name_of(node));
+    node->next = *bucket;
+    *bucket = node;
+}
+
+static void move_buckets(struct table *table)
+{
+    for (int step = 0; step < BUCKETS_MOVED_PER_CHANGE && table->moved < table->old_count; step++) {
+        struct table_node *node = table->old[table->moved];
+        table->old[table->moved++] = NULL;
+        while (node) {
+            struct table_node *next = node->next;
+            link_node(table, node);
+            node = next;
+        }
+    }
+    if (table->moved == table->old_count) {
+        memory_free(table->old);
+        table->old = NULL;
+        table->old_count = table->moved = 0;
+    }
+}
+
+static void start_move(struct table *table, uint32_t bucket_count)
+{
+    table->old = table->buckets;
+    table->old_count = table->bucket_count;
+    table->buckets = memory_zeroed(bucket_count, sizeof(struct table_node *));
+    table->bucket_count = bucket_count;
+}
+
+static void rebalance(struct table *table)
+{
+    if (table->old) {
+        move_buckets(table);
+    } else if (table->count > table->bucket_count && table->bucket_count <= UINT32_MAX / 2) {
+        start_move(table, table->bucket_count * 2);
+    } else if (table->count < table->bucket_count / SPARSE) {
+        start_move(table, table->bucket_count / 2);
+    }
+}
+
+static void visit_chain(struct table_node *node, table_visitor *visit, void *context)
+{
+    while (node) {
+        struct table_node *next = node->next;
+        visit(context, node);
+        node = next;
+    }
+}
+
+void table_each(const struct table *table, table_visitor *visit, void *context)
+{
+    for (size_t index = table->moved; index < table->old_count; index++) {
+        visit_chain(table->old[index], visit, context);
+    }
+    for (size_t index = 0; index < table->bucket_count; index++) {
+        visit_chain(table->buckets[index], visit, context);
+    }
+}
+
+static void drop_buckets(struct table *table)
+{
+    memory_free(table->buckets);
+    memory_free(table->old);
+    *table = table_make(table->name_of);
+}
+
+void table_clear(struct table *table, table_visitor *release, void *context)
+{
+    table_each(table, release, context);
+    drop_buckets(table);
+}
+
+struct table_node *table_find(const struct table *table, struct slice name)
+{
+    if (!table->count) {
+        return NULL;
+    }
+    struct table_node *node = *bucket_for(table, name);
+    while (node && !slice_equal(table->name_of(node), name)) {
+        node = node->next;
+    }
+    return node;
+}
+
+void table_insert(struct table *table, struct table_node *node)
+{
+    if (!table->buckets) {
+        start_move(table, FEWEST_BUCKETS);
+    }
+    link_node(table, node);
+    table->count++;
+    rebalance(table);
+}
+
+void table_remove(struct table *table, struct table_node *node)
+{
+    INVARIANT(table->count > 0);
+    struct table_node **link = bucket_for(table, table->name_of(node));
+    for (; *link != node; link = &(*link)->next) {
+        INVARIANT(*link);
+    }
+    *link = node->next;
+    if (--table->count) {
+        rebalance(table);
+    } else {
+        drop_buckets(table);
+    }
+}
+
+/* A cursor names the hashes that share its low bits. It counts with its highest bit moving fastest,
+ * so the hashes already covered stay covered when the number of buckets doubles or halves. */
+static uint64_t next_cursor(uint64_t cursor, uint32_t bucket_count)
+{
+    uint64_t bit = bucket_count >> 1;
+    for (; cursor & bit; bit >>= 1) {
+        cursor ^= bit;
+    }
+    return cursor | bit;
+}
+
+uint64_t table_scan(const struct table *table, uint64_t cursor, table_visitor *visit, void *context)
+{
+    if (!table->count) {
+        return 0;
+    }
+    uint32_t stride = table->old && table->old_count < table->bucket_count ? table->old_count
+                                                                           : table->bucket_count;
+    cursor &= stride - 1;
+    for (uint64_t index = cursor; table->old && index < table->old_count; index += stride) {
+        visit_chain(table->old[index], visit, context);
+    }
+    for (uint64_t index = cursor; index < table->bucket_count; index += stride) {
+        visit_chain(table->buckets[index], visit, context);
+    }
+    return next_cursor(cursor, stride);
+}
+
+struct table_node *table_random(const struct table *table, struct random *random)
+{
+    if (!table->count) {
+        return NULL;
+    }
+    struct table_node *node = NULL;
+    while (!node) {
+        uint64_t index = random_below(random, (uint64_t)table->bucket_count + table->old_count);
+        node = index < table->bucket_count ? table->buckets[index]
+                                           : table->old[index - table->bucket_count];
+    }
+    struct table_node *chosen = node;
+    for (uint64_t seen = 1; node; node = node->next, seen++) {
+        if (random_below(random, seen) == 0) {
+            chosen = node;
+        }
+    }
+    return chosen;
+}

@@ -1,0 +1,59 @@
+/* An intrusive hash table keyed by bytes. It grows and shrinks a few buckets at a time, so no
+ * operation stalls, and its hash is keyed, so a client cannot choose collisions. */
+#pragma once
+
+#include <stdint.h>
+
+#include "proto/random.h"
+#include "proto/slice.h"
+
+struct table_node {
+    struct table_node *next;
+};
+
+typedef struct slice table_name_of(const struct table_node *node);
+typedef void table_visitor(void *context, struct table_node *node);
+
+struct table {
+    table_name_of *name_of;
+    size_t count;
+    /* Private. Buckets of `old` below `moved` are empty: their nodes are in `buckets`. */
+    struct table_node **buckets;
+    struct table_node **old;
+    uint32_t bucket_count;
+    uint32_t old_count;
+    uint32_t moved;
+};
+
+enum {
+    TABLE_SECRET_SIZE = 192
+};
+
+/* Keys every table's hash. Call it once, with random bytes, before any table has a node. */
+void table_set_secret(const unsigned char secret[static TABLE_SECRET_SIZE]);
+
+/* An empty table holds no memory. */
+static inline struct table table_make(table_name_of *name_of)
+{
+    return (struct table){.name_of = name_of};
+}
+
+/* Gives each node to `release`, which may free it, and leaves the table empty. */
+void table_clear(struct table *table, table_visitor *release, void *context);
+
+struct table_node *table_find(const struct table *table, struct slice name);
+
+/* No node of that name may be present. */
+void table_insert(struct table *table, struct table_node *node);
+void table_remove(struct table *table, struct table_node *node);
+
+/* Visits every node once. The visitor must not change the table. */
+void table_each(const struct table *table, table_visitor *visit, void *context);
+
+/* One step of a walk that starts and ends at cursor 0. A node that is present for the whole walk is
+ * visited at least once, whatever happens between steps. The visitor must not change the table. */
+uint64_t table_scan(const struct table *table, uint64_t cursor, table_visitor *visit,
+                    void *context);
+
+/* NULL if the table is empty. */
+struct table_node *table_random(const struct table *table, struct random *random);

@@ -1,0 +1,42 @@
+/* A whole keyspace to and from an RDB file, in bounded memory. These block, and touch nothing but
+ * their arguments, so they suit a forked child or a worker thread. */
+#pragma once
+
+#include <stdint.h>
+
+#include "proto/failure.h"
+#include "server/data/keyspace.h"
+
+/* The point in a replication stream that a snapshot stands at. */
+struct rdb_position {
+    char replication_id[41]; /* "" if the file does not say. */
+    uint64_t offset;
+    int database; /* Selected in the stream there, or -1. */
+};
+
+struct rdb_export_options {
+    struct rdb_position position;
+    int64_t now_ms;
+    bool compress;
+};
+
+/* Writes version 10, which Redis 7.0 and later and Valkey load, at the descriptor's position. */
+bool rdb_export(int descriptor, const struct keyspace *keyspace,
+                const struct rdb_export_options *options, struct failure *failure);
+
+/* Replaces `path` durably and atomically, by way of the file `temporary_path`. */
+bool rdb_save(const char *path, const char *temporary_path, const struct keyspace *keyspace,
+              const struct rdb_export_options *options, struct failure *failure);
+
+struct rdb_import_options {
+    int64_t now_ms;
+    int64_t stream_node_max_entries;
+    int64_t stream_node_max_bytes;
+    const _Atomic bool
+        *cancelled; /* Optional. Another thread sets it to make the import fail soon. */
+};
+
+/* Reads from the descriptor's position into an empty keyspace, which the caller discards after a
+ * failure. Expired keys are kept: only a primary's logged DEL removes a key. */
+bool rdb_import(int descriptor, struct keyspace *keyspace, const struct rdb_import_options *options,
+                struct rdb_position *position, struct failure *failure);

@@ -1,0 +1,12 @@
+pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
+
+add_library(unit_main STATIC unit.c)
+target_link_libraries(unit_main PUBLIC weir PkgConfig::CHECK)
+
+file(GLOB suites CONFIGURE_DEPENDS test_*.c)
+foreach(source ${suites})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE unit_main)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
