@@ -1,0 +1,88 @@
+/* A pending list: the IDs that a group has delivered and that nobody has acknowledged.
+ *
+ * Entries take 28 bytes each, in sorted chunks. The chunks form a balanced tree that knows, for each
+ * subtree, its earliest time and roughly who owns its entries, so a search by age or by owner
+ * passes over the rest. Searches bring those summaries up to date, which the list's constness does
+ * not cover: one thread at a time. */
+#pragma once
+
+#include <stdint.h>
+
+#include "server/data/stream/stream_id.h"
+#include "server/data/table.h"
+
+/* Times are kept in 48 bits, which is over 4,000 years either way. */
+#define PENDING_TIME_MAX ((INT64_C(1) << 47) - 1)
+#define PENDING_TIME_MIN (-PENDING_TIME_MAX)
+#define PENDING_ANY_OWNER UINT32_MAX
+
+struct pending_entry {
+    struct stream_id id;
+    int64_t time_ms;
+    uint64_t deliveries;
+    uint32_t owner;
+};
+
+struct pending_list {
+    size_t count;
+    /* Private. */
+    struct pending_chunk *root;
+    struct pending_chunk *first;
+    struct pending_chunk *last;
+    struct pending_chunk *thinned; /* Lost an entry last; repacked once removals move on. */
+    struct table large_counts;     /* Delivery counts that do not fit beside the time. */
+    struct random random;
+    size_t chunk_bytes;
+    uint64_t shape; /* Changes whenever entries move. */
+};
+
+struct pending_list pending_make(void);
+void pending_clear(struct pending_list *list);
+size_t pending_memory(const struct pending_list *list);
+
+/* `out` may be NULL. */
+bool pending_find(const struct pending_list *list, struct stream_id id, struct pending_entry *out);
+
+/* Adds or replaces. True if it replaced an entry, which `previous` then holds. */
+bool pending_put(struct pending_list *list, const struct pending_entry *entry,
+                 struct pending_entry *previous);
+bool pending_remove(struct pending_list *list, struct stream_id id, struct pending_entry *removed);
+
+/* The list must not be empty. */
+struct stream_id pending_first_id(const struct pending_list *list);
+struct stream_id pending_last_id(const struct pending_list *list);
+int64_t pending_earliest_time(const struct pending_list *list);
+
+/* Selects the entries from `first` to `last` of that owner whose time is at most `latest_ms`. */
+struct pending_filter {
+    struct stream_id first;
+    struct stream_id last;
+    int64_t latest_ms;
+    uint32_t owner;
+};
+
+static inline struct pending_filter pending_everything(void)
+{
+    return (struct pending_filter){
+        .last = {UINT64_MAX, UINT64_MAX}, .latest_ms = INT64_MAX, .owner = PENDING_ANY_OWNER};
+}
+
+/* A walk in ID order. The list may change between steps: the walk goes on after the last ID that
+ * it gave. */
+struct pending_walk {
+    const struct pending_list *list;
+    struct pending_filter filter;
+    uint64_t left; /* The walk ends after this many more entries. */
+    /* Private: where the next entry is, unless the list has changed shape since. */
+    const struct pending_chunk *chunk;
+    size_t position;
+    uint64_t shape;
+};
+
+struct pending_walk pending_walk(const struct pending_list *list, struct pending_filter filter);
+bool pending_next(struct pending_walk *walk, struct pending_entry *out);
+
+/* The earliest `most` entries whose time is at most `latest_ms`, by time and then by ID. Returns
+ * how many there are; `*out` is for memory_free(). */
+size_t pending_earliest(const struct pending_list *list, int64_t latest_ms, size_t most,
+                        struct pending_entry **out);
