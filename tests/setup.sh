@@ -1,0 +1,38 @@
+# Installing the Python tools and the peer servers, for the scripts that source this file.
+# shellcheck shell=bash
+
+# shellcheck source=deploy/setup.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../deploy/setup.sh"
+
+WEIR_CACHE=$(realpath -m "${WEIR_CACHE:-$HOME/.cache/weir}")
+export WEIR_CACHE
+venv=$WEIR_CACHE/venv
+
+# install_python_packages REQUIREMENTS_FILE
+install_python_packages() {
+    if ! "$venv/bin/python" -m pip --version >/dev/null 2>&1; then
+        say "Creating a Python environment in $venv"
+        python3 -m venv --clear "$venv"
+    fi
+    local pip=("$venv/bin/python" -m pip --disable-pip-version-check) missing
+    missing=$(grep -vixFf <("${pip[@]}" freeze) "$1") || return 0
+    say "Installing with pip in $venv: ${missing//$'\n'/ }"
+    "${pip[@]}" install --quiet --requirement "$1"
+}
+
+# install_peer NAME VERSION: conda-forge's NAME-server. The tests that need a peer report
+# themselves skipped when it is missing.
+install_peer() {
+    local prefix=$WEIR_CACHE/$1-$2 problem
+    [[ ! -x $prefix/bin/$1-server ]] || return 0
+    if command -v micromamba >/dev/null; then
+        say "Installing $1-server $2 with micromamba in $prefix"
+        micromamba create --yes --quiet --prefix "$prefix" --override-channels \
+            --channel conda-forge "$1-server=$2" >/dev/null && return
+        problem="micromamba could not install it"
+    else
+        problem="it needs micromamba, which is not on the PATH"
+    fi
+    [[ ${WEIR_REQUIRE_PEERS:-} != 1 ]] || die "$1 $2 is required, but $problem"
+    say "SKIPPING the tests against $1 $2: $problem"
+}
