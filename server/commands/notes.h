@@ -1,8 +1,12 @@
 /* Notes: state that Redis 7.0 cannot express, carried in the log as ECHO <magic + protobuf>. */
 #pragma once
 
+#include "proto/note.h"
 #include "server/commands/call.h"
 
 /* Applies the argument of an ECHO that came from the log, if it is a note, and replies. A note that
  * is damaged, newer than this server, or does not fit the data gets an error. */
 void note_apply(struct call *call, struct slice payload);
+
+/* Logs a note as an effect. */
+void effect_note(struct call *call, Weir__Note *note);

@@ -1,0 +1,66 @@
+#include "proto/note.h"
+
+#include "proto/memory.h"
+
+#define MAGIC SLICE("\xffweir-note\0")
+
+enum {
+    VERSION = 1
+};
+
+static void *allocate(void *context, size_t size)
+{
+    (void)context;
+    return memory_allocate(size);
+}
+
+static void release(void *context, void *memory)
+{
+    (void)context;
+    memory_free(memory);
+}
+
+bool note_has_magic(struct slice payload)
+{
+    return slice_starts_with(payload, MAGIC);
+}
+
+void note_encode(Weir__Note *note, struct buffer *out)
+{
+    note->version = VERSION;
+    buffer_append(out, MAGIC);
+    char *room = buffer_reserve(out, weir__note__get_packed_size(note));
+    out->length += weir__note__pack(note, (uint8_t *)room);
+}
+
+Weir__Note *note_decode(struct slice payload, struct failure *failure)
+{
+    if (!note_has_magic(payload)) {
+        fail(failure, "the payload is not a note");
+        return NULL;
+    }
+    struct slice message = slice_after(payload, MAGIC.length);
+    ProtobufCAllocator allocator = {allocate, release, NULL};
+    Weir__Note *note =
+        weir__note__unpack(&allocator, message.length, (const uint8_t *)message.data);
+    if (!note || note->version == 0) {
+        fail(failure, "the note is damaged");
+    } else if (note->version > VERSION) {
+        fail(failure, "the note has version %u, and this server reads up to %d", note->version,
+             VERSION);
+    } else if (note->body_case == WEIR__NOTE__BODY__NOT_SET) {
+        fail(failure, "the note is of a kind that this server does not know");
+    } else {
+        return note;
+    }
+    note_free(note);
+    return NULL;
+}
+
+void note_free(Weir__Note *note)
+{
+    ProtobufCAllocator allocator = {allocate, release, NULL};
+    if (note) {
+        weir__note__free_unpacked(note, &allocator);
+    }
+}

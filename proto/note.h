@@ -1,0 +1,27 @@
+/* The payload of a note: a magic prefix, then a Note of note.proto. */
+#pragma once
+
+#include "proto/buffer.h"
+#include "proto/failure.h"
+#include "proto/note.pb-c.h"
+
+/* Whether `payload` starts with the magic. */
+bool note_has_magic(struct slice payload);
+
+/* Sets the note's version and appends its payload. */
+void note_encode(Weir__Note *note, struct buffer *out);
+
+/* A note that has a body, for note_free(). NULL if it is damaged or newer than this server. */
+Weir__Note *note_decode(struct slice payload, struct failure *failure);
+void note_free(Weir__Note *note);
+
+/* Both borrow. */
+static inline ProtobufCBinaryData note_bytes(struct slice bytes)
+{
+    return (ProtobufCBinaryData){bytes.length, (uint8_t *)bytes.data};
+}
+
+static inline struct slice note_slice(ProtobufCBinaryData bytes)
+{
+    return (struct slice){bytes.data ? (const char *)bytes.data : "", bytes.len};
+}

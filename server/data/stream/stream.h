@@ -1,0 +1,108 @@
+/* A stream: entries in ID order, its counters, and the groups and idempotency records that it owns.
+ * No I/O and no clock. */
+#pragma once
+
+#include "server/data/stream/entry.h"
+
+struct block;
+struct groups;
+struct idmp;
+struct stream;
+
+struct stream *stream_new(void);
+struct stream *stream_copy(const struct stream *stream);
+void stream_free(struct stream *stream);
+
+/* Each is NULL until it is set, once. The stream then owns it. */
+struct groups *stream_groups(const struct stream *stream);
+void stream_set_groups(struct stream *stream, struct groups *groups);
+struct idmp *stream_idmp(const struct stream *stream);
+void stream_set_idmp(struct stream *stream, struct idmp *idmp);
+
+uint64_t stream_length(const struct stream *stream);
+uint64_t stream_entries_added(const struct stream *stream);
+
+/* The ID of the first entry, or 0-0 if there is none. */
+struct stream_id stream_first_id(const struct stream *stream);
+
+/* What the next ID must exceed. Its entry may be gone. */
+struct stream_id stream_last_id(const struct stream *stream);
+
+/* The greatest ID given to stream_delete(). Trimming leaves it alone. */
+struct stream_id stream_max_deleted_id(const struct stream *stream);
+
+/* For XSETID, and for a loader once it has appended the entries. False, with nothing changed, if
+ * an entry is above `last_id` or there are more entries than `entries_added`. */
+bool stream_set_counters(struct stream *stream, struct stream_id last_id, uint64_t entries_added,
+                         struct stream_id max_deleted_id);
+
+/* How many entries have a greater ID. Exact, in logarithmic time. */
+uint64_t stream_count_after(const struct stream *stream, struct stream_id id);
+
+struct stream_usage {
+    size_t blocks;
+    size_t tree_nodes;
+    size_t bytes; /* Of the entries and their index, without groups and idempotency records. */
+};
+
+struct stream_usage stream_usage(const struct stream *stream);
+
+/* When a block is full: stream-node-max-entries and stream-node-max-bytes. 0 is the most that the
+ * format allows. A block always takes its first entry. */
+struct block_limits {
+    uint64_t entries;
+    uint64_t bytes;
+};
+
+enum {
+    ENTRY_MOST_BYTES = 1 << 30
+};
+
+/* Whether an entry is small enough to store. `pairs` is field, value, field, value, ... */
+bool stream_entry_fits(const struct slice *pairs, size_t pair_count);
+
+/* Copies an entry that fits, has at least one pair, and whose ID exceeds stream_last_id(). */
+void stream_append(struct stream *stream, struct stream_id id, const struct slice *pairs,
+                   size_t pair_count, struct block_limits limits);
+
+/* `out` is borrowed until the stream is next used. */
+bool stream_find(const struct stream *stream, struct stream_id id, struct entry *out);
+bool stream_contains(const struct stream *stream, struct stream_id id);
+
+/* False if there is no such entry. */
+bool stream_delete(struct stream *stream, struct stream_id id);
+
+/* A walk over a range. It needs no clean-up, and is void once entries are added or removed. */
+struct stream_cursor {
+    /* Private. */
+    const struct block *block;
+    const char *bytes;
+    uint32_t index;
+    uint32_t offset;
+    struct stream_id stop;
+    bool backwards;
+};
+
+/* Both bounds are inclusive, and `low` above `high` is an empty range. */
+void stream_walk(const struct stream *stream, struct stream_id low, struct stream_id high,
+                 struct stream_cursor *cursor);
+void stream_walk_backwards(const struct stream *stream, struct stream_id low, struct stream_id high,
+                           struct stream_cursor *cursor);
+
+/* False at the end. `out` is borrowed until the cursor next moves. */
+bool stream_next(struct stream_cursor *cursor, struct entry *out);
+
+/* Which of the oldest entries to remove. */
+struct trim {
+    bool by_id;
+    uint64_t max_length;     /* Unless `by_id`: keep this many. */
+    struct stream_id min_id; /* If `by_id`: keep this ID and those above. */
+    bool whole_blocks;       /* Stop at the first block that has an entry to keep. */
+    uint64_t limit;          /* With `whole_blocks`: remove no more than this. 0 is no limit. */
+};
+
+/* How many entries, from the first on, `trim` covers. */
+uint64_t stream_trim_count(const struct stream *stream, const struct trim *trim);
+
+/* Removes the first `count` entries, which must exist. */
+void stream_drop_first(struct stream *stream, uint64_t count);
