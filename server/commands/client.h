@@ -1,0 +1,87 @@
+/* What the server knows about one connection. */
+#pragma once
+
+#include "proto/list.h"
+#include "proto/reply.h"
+#include "proto/request.h"
+#include "server/commands/settings.h"
+
+enum client_kind {
+    CLIENT_NORMAL,
+    CLIENT_REPLICA, /* It has sent PSYNC or SYNC. */
+    CLIENT_PRIMARY, /* Our link to our primary. */
+};
+
+enum reply_mode {
+    REPLY_ON,
+    REPLY_OFF,
+    REPLY_SKIP_NEXT, /* Set by CLIENT REPLY SKIP. Dispatch moves it on. */
+    REPLY_SKIP,
+};
+
+struct client {
+    uint64_t id;
+    enum client_kind kind;
+    struct services *services;
+    struct connection *connection; /* NULL for the client that applies the log. */
+    struct list link;              /* In clients_all(). */
+
+    struct reply reply;
+    enum reply_mode reply_mode;
+    unsigned database;
+    bool authenticated; /* Also true if no password was set when it connected. */
+    bool closing;
+
+    /* Owned, and NULL until set. */
+    char *name;
+    char *library_name;
+    char *library_version;
+    bool no_evict;
+    bool no_touch;
+
+    int64_t created_ms; /* Monotonic, both. */
+    int64_t active_ms;
+    const struct command *last_command;
+    uint64_t command_count;
+    uint64_t write_offset; /* The log's end after its last write. */
+
+    /* Each is NULL unless in use, and belongs to the module of that name. */
+    struct transaction *transaction;
+    struct suspension *suspension;
+    struct subscriptions *subscriptions; /* NULL whenever it has no subscription. */
+    struct replica *replica;
+
+    struct list watches;
+    bool watch_broken;
+
+    /* Private. */
+    struct request_progress progress;
+    struct list postponed_link;
+    int64_t over_soft_limit_since_ms;
+};
+
+enum client_class client_class(const struct client *client);
+
+/* Whether it must AUTH before anything else. */
+bool client_needs_password(const struct client *client);
+
+/* To send a client something that is no reply to its running command, such as a published message:
+ * write it to what client_begin_push() returns, then call client_end_push(). That may close the
+ * client for passing its output limit; like every close, it frees nothing until the loop runs. */
+struct reply *client_begin_push(struct client *client);
+void client_end_push(struct client *client);
+
+/* Sends what was written to `client->reply`, and enforces the output limit. */
+void client_wrote(struct client *client);
+
+/* Drops what is unsent. The client runs nothing more, and is freed from the loop. */
+void client_close(struct client *client);
+/* The same, once the replies so far and that of the running command are sent. */
+void client_finish(struct client *client);
+
+/* "host:port", for a log line or CLIENT LIST. */
+struct address_text {
+    char text[64];
+};
+struct address_text client_address(const struct client *client);
+struct address_text client_local_address(const struct client *client);

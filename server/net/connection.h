@@ -1,0 +1,94 @@
+/* TCP connections. Output is gathered through a turn of the loop and sent once, through the gate.
+ * No function here calls back into its caller: events come from the loop or from network_*(). */
+#pragma once
+
+#include <stdint.h>
+
+#include "proto/failure.h"
+#include "server/net/outbox.h"
+
+struct connection;
+struct network;
+struct uv_loop_s;
+
+struct connection_events {
+    /* Returns how much it used. The rest is offered again with the next bytes, or on resuming. */
+    size_t (*received)(void *owner, struct slice input);
+    /* All that was given to send has reached the kernel, after having had to wait. */
+    void (*drained)(void *owner);
+    /* The last event. `reason` is NULL if the owner asked for the close. */
+    void (*closed)(void *owner, const char *reason);
+};
+
+struct endpoint {
+    char host[46];
+    int port;
+    bool loopback;
+};
+
+struct traffic {
+    uint64_t bytes_in;
+    uint64_t bytes_out;
+    uint64_t reads;
+    uint64_t writes;
+};
+
+struct network *network_new(struct uv_loop_s *loop);
+/* Once the loop has ended. */
+void network_free(struct network *network);
+
+/* Totals over all connections. The caller may zero them. */
+struct traffic *network_traffic(struct network *network);
+
+/* Offers waiting input to the connections that were resumed. */
+void network_deliver(struct network *network);
+bool network_has_deliveries(const struct network *network);
+
+/* The gate. Holds what was written since the last call until `log_end` is committed, and sends all
+ * that `committed` lets through. */
+void network_flush(struct network *network, uint64_t log_end, uint64_t committed);
+
+/* Resolves `host` off the loop and tries each of its addresses. Output waits for the connection,
+ * and a failure is a `closed` event. */
+struct connection *connection_dial(struct network *network, const char *host, int port);
+
+/* For a listener: NULL if the connection is already gone. */
+struct connection *connection_accept(struct network *network, void *listening_stream);
+
+/* Every new connection needs an owner before the loop runs again. */
+void connection_own(struct connection *connection, const struct connection_events *events,
+                    void *owner);
+
+void connection_keep_alive(struct connection *connection, unsigned seconds);
+
+/* Append to the outbox's bytes, then call connection_wrote(). */
+struct outbox *connection_outbox(struct connection *connection);
+void connection_wrote(struct connection *connection);
+
+/* For a replication link, whose sender decides for itself what may leave. */
+void connection_bypass_gate(struct connection *connection);
+
+/* Sends at once, past the outbox, which must be empty. Returns how much was taken; if that is not
+ * all, a `drained` event follows. */
+size_t connection_send(struct connection *connection, struct slice bytes);
+
+/* Whether the gate holds so much that the owner should take no more requests. The connection is
+ * resumed when that changes. */
+bool connection_is_congested(struct connection *connection);
+
+/* Stops reading from the socket until the connection is resumed. */
+void connection_pause(struct connection *connection);
+void connection_resume(struct connection *connection);
+
+/* Takes no more input, and closes once the outbox is sent. */
+void connection_finish(struct connection *connection);
+/* Drops what is unsent. Closing twice is harmless. */
+void connection_close(struct connection *connection);
+
+const struct endpoint *connection_peer(const struct connection *connection);
+struct endpoint connection_local(const struct connection *connection);
+int connection_descriptor(const struct connection *connection);
+const struct traffic *connection_traffic(const struct connection *connection);
+
+/* Received and not yet used. */
+const struct buffer *connection_input(const struct connection *connection);
