@@ -1,0 +1,34 @@
+# Build from the top of the checkout: docker build -f deploy/Dockerfile -t weir .
+ARG BASE_IMAGE=debian:bookworm-slim
+
+FROM ${BASE_IMAGE} AS toolchain
+COPY deploy/packages.txt /tmp/
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive xargs -a /tmp/packages.txt \
+        apt-get install --yes --no-install-recommends dpkg-dev file
+
+FROM toolchain AS build
+LABEL weir.stage=build
+COPY . /source
+RUN cmake -S /source -B /build -G Ninja \
+    && cmake --build /build --target package --parallel "$(nproc)"
+
+# The package knows which libraries the server needs on this base.
+FROM ${BASE_IMAGE}
+COPY --from=build /build/weir_*.deb /tmp/
+# A fixed ID keeps volumes usable from one image to the next.
+RUN groupadd --gid 10001 weir \
+    && useradd --uid 10001 --gid weir --home-dir /data --shell /usr/sbin/nologin weir \
+    && install --directory --owner weir --group weir /data \
+    && apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends /tmp/weir_*.deb \
+    && apt-get clean \
+    && rm -r /tmp/weir_*.deb /var/lib/apt/lists/*
+USER 10001:10001
+WORKDIR /data
+VOLUME /data
+EXPOSE 6379
+HEALTHCHECK --interval=5s --timeout=5s --start-period=60s CMD ["weir-health"]
+ENTRYPOINT ["weir-server"]
+# Protected mode stays on: clients outside the container need a password, or the mode turned off.
+CMD ["--bind", "*"]
