@@ -5,6 +5,7 @@
 #pragma once
 
 #include "server/data/group/pending.h"
+#include "server/data/group/roster.h"
 
 struct groups;
 
@@ -24,13 +25,6 @@ struct consumer {
     struct stream_id highest;
 };
 
-/* Things that start with their name, in the order of their names. Private. */
-struct roster {
-    struct slice **names;
-    size_t count;
-    size_t capacity;
-};
-
 struct group {
     struct slice name;
     struct stream_id last_id; /* The cursor: the last ID delivered. */
@@ -46,7 +40,7 @@ struct group {
     uint32_t free_owner;
     size_t unowned_count;
     int64_t releases;
-    size_t name_bytes;
+    size_t consumer_bytes;
 };
 
 void groups_free(struct groups *groups);

@@ -1,7 +1,7 @@
 /* A pending list: the IDs that a group has delivered and that nobody has acknowledged.
  *
- * Entries take 28 bytes each, in sorted chunks. The chunks form a balanced tree that knows, for each
- * subtree, its earliest time and roughly who owns its entries, so a search by age or by owner
+ * Entries take 28 bytes each, in sorted chunks. The chunks form a balanced tree that knows, for
+ * each subtree, its earliest time and roughly who owns its entries, so a search by age or by owner
  * passes over the rest. Searches bring those summaries up to date, which the list's constness does
  * not cover: one thread at a time. */
 #pragma once
@@ -64,7 +64,7 @@ struct pending_filter {
 static inline struct pending_filter pending_everything(void)
 {
     return (struct pending_filter){
-        .last = {UINT64_MAX, UINT64_MAX}, .latest_ms = INT64_MAX, .owner = PENDING_ANY_OWNER};
+        .last = STREAM_ID_MAX, .latest_ms = INT64_MAX, .owner = PENDING_ANY_OWNER};
 }
 
 /* A walk in ID order. The list may change between steps: the walk goes on after the last ID that
@@ -82,7 +82,17 @@ struct pending_walk {
 struct pending_walk pending_walk(const struct pending_list *list, struct pending_filter filter);
 bool pending_next(struct pending_walk *walk, struct pending_entry *out);
 
-/* The earliest `most` entries whose time is at most `latest_ms`, by time and then by ID. Returns
- * how many there are; `*out` is for memory_free(). */
-size_t pending_earliest(const struct pending_list *list, int64_t latest_ms, size_t most,
-                        struct pending_entry **out);
+/* A walk by time and then by ID, over the entries whose time is at most `latest_ms`. It looks only
+ * at the chunks that it takes entries from. The list must not change until it is closed. */
+struct pending_by_age {
+    /* Private. A binary heap of what is left, earliest first. */
+    const struct pending_list *list;
+    int64_t latest_ms;
+    struct lead *heap;
+    size_t count;
+    size_t capacity;
+};
+
+struct pending_by_age pending_by_age(const struct pending_list *list, int64_t latest_ms);
+bool pending_next_by_age(struct pending_by_age *walk, struct pending_entry *out);
+void pending_close_by_age(struct pending_by_age *walk);
