@@ -1,5 +1,4 @@
-/* The numbered databases and their keys. Expiry times are stored here and acted on by the caller.
- */
+/* The numbered databases and their keys. Expiry times are stored here; the caller acts on them. */
 #pragma once
 
 #include <stdint.h>
@@ -23,10 +22,12 @@ enum {
 /* A new key is in no database: the caller inserts it or frees it. It takes over `stream`. */
 struct key *key_new_string(struct slice name, struct slice value);
 struct key *key_new_stream(struct slice name, struct stream *stream);
+struct key *key_copy(const struct key *key, struct slice name);
 void key_free(struct key *key);
 
 struct slice key_name(const struct key *key);
 enum key_type key_type(const struct key *key);
+const char *key_type_name(enum key_type type); /* As TYPE spells it. */
 struct slice key_string(const struct key *key);
 struct stream *key_stream(const struct key *key);
 
@@ -47,6 +48,30 @@ struct key *keyspace_find(const struct keyspace *keyspace, unsigned database, st
 void keyspace_insert(struct keyspace *keyspace, unsigned database, struct key *key, int64_t expiry);
 void keyspace_delete(struct keyspace *keyspace, unsigned database, struct key *key);
 
+/* Gives a key another name or database, without copying a large value. It keeps its expiry, and
+ * frees any other key that was there. `key` is no longer valid. */
+void keyspace_move(struct keyspace *keyspace, unsigned database, struct key *key,
+                   unsigned new_database, struct slice new_name);
+
+/* `expiry` is not negative, or is NO_EXPIRY. */
+void keyspace_set_expiry(struct keyspace *keyspace, unsigned database, struct key *key,
+                         int64_t expiry);
+
+/* Both keep the expiry and return the key, which may have moved. `bytes` must not point into it.
+ * The first takes a key of any type. The second writes within or beyond a string, and fills any gap
+ * with zeros; a run of appends costs time in proportion to what is appended. */
+struct key *keyspace_set_string(struct keyspace *keyspace, unsigned database, struct key *key,
+                                struct slice bytes);
+struct key *keyspace_write_string(struct keyspace *keyspace, unsigned database, struct key *key,
+                                  size_t offset, struct slice bytes);
+
+void keyspace_flush(struct keyspace *keyspace, unsigned database);
+void keyspace_swap(struct keyspace *keyspace, unsigned left, unsigned right);
+
+/* NULL if the database is empty. */
+struct key *keyspace_random(const struct keyspace *keyspace, unsigned database,
+                            struct random *random);
+
 /* The key that expires first in a database, or NULL. */
 struct key *keyspace_first_to_expire(const struct keyspace *keyspace, unsigned database);
 
@@ -62,3 +87,7 @@ struct database_summary keyspace_summary(const struct keyspace *keyspace, unsign
 typedef void key_visitor(void *context, struct key *key);
 void keyspace_each(const struct keyspace *keyspace, unsigned database, key_visitor *visit,
                    void *context);
+
+/* One step of a walk from cursor 0 back to 0, with the guarantees of table_scan(). */
+uint64_t keyspace_scan(const struct keyspace *keyspace, unsigned database, uint64_t cursor,
+                       key_visitor *visit, void *context);
