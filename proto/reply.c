@@ -143,6 +143,14 @@ void reply_insert_map(struct reply *reply, size_t position, size_t pairs)
     insert_header(reply, position, reply->resp3 ? '%' : '*', reply->resp3 ? pairs : pairs * 2);
 }
 
+void reply_insert_bulk(struct reply *reply, size_t position, struct slice bytes)
+{
+    struct buffer encoded = {0};
+    resp_append_bulk(&encoded, bytes);
+    buffer_insert(reply->out, position, buffer_slice(&encoded));
+    buffer_free(&encoded);
+}
+
 void reply_rewind(struct reply *reply, size_t position)
 {
     INVARIANT(position <= reply->out->length);

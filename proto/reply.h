@@ -45,6 +45,7 @@ void reply_push(struct reply *reply, size_t count);
 size_t reply_position(const struct reply *reply);
 void reply_insert_array(struct reply *reply, size_t position, size_t count);
 void reply_insert_map(struct reply *reply, size_t position, size_t pairs);
+void reply_insert_bulk(struct reply *reply, size_t position, struct slice bytes);
 
 /* Takes back what was written since `position`. */
 void reply_rewind(struct reply *reply, size_t position);

@@ -1,5 +1,254 @@
-#include "server/commands/families.h"
+#include "server/commands/keys/expiry.h"
 
-static const struct command commands[] = {{0}};
+#include "proto/number.h"
+#include "server/commands/effects.h"
+#include "server/commands/families.h"
+#include "server/commands/lookup.h"
+
+static enum expiry_form form_named(struct slice word)
+{
+    static const char *const keywords[] = {
+        [EXPIRY_KEEP] = "keepttl",    [EXPIRY_PERSIST] = "persist",
+        [EXPIRY_IN_SECONDS] = "ex",   [EXPIRY_IN_MILLISECONDS] = "px",
+        [EXPIRY_AT_SECONDS] = "exat", [EXPIRY_AT_MILLISECONDS] = "pxat",
+    };
+    for (unsigned form = EXPIRY_KEEP; form < COUNT_OF(keywords); form++) {
+        if (slice_is(word, keywords[form])) {
+            return form;
+        }
+    }
+    return EXPIRY_NONE;
+}
+
+bool expiry_option_take(const struct call *call, size_t *index, enum expiry_form untimed,
+                        struct expiry_option *option)
+{
+    enum expiry_form form = form_named(call->arguments[*index]);
+    bool timed = expiry_has_time(form);
+    if (timed ? *index + 1 == call->count : form != untimed) {
+        return false;
+    }
+    /* Redis turns "MSETEX ... EX 1 EX 2" into "EX 1 PXAT t" for its replicas. */
+    if (option->form != EXPIRY_NONE && option->form != form && !call->from_log) {
+        return false;
+    }
+    option->form = form;
+    if (timed) {
+        option->number = call->arguments[++*index];
+    }
+    return true;
+}
+
+static bool invalid_time(struct call *call)
+{
+    return call_error(call, "ERR invalid expire time in '%s' command", call->command->name);
+}
+
+static bool to_unix_milliseconds(struct call *call, enum expiry_form form, int64_t number,
+                                 int64_t *out)
+{
+    int64_t unit = form == EXPIRY_IN_SECONDS || form == EXPIRY_AT_SECONDS ? 1000 : 1;
+    int64_t base = form == EXPIRY_IN_SECONDS || form == EXPIRY_IN_MILLISECONDS ? call->now_ms : 0;
+    if (__builtin_mul_overflow(number, unit, out) || __builtin_add_overflow(*out, base, out)) {
+        return invalid_time(call);
+    }
+    return true;
+}
+
+bool expiry_option_resolve(struct call *call, struct expiry_option option, int64_t *out)
+{
+    *out = NO_EXPIRY;
+    if (!expiry_has_time(option.form)) {
+        return true;
+    }
+    int64_t number = 0;
+    if (!call_integer(call, option.number, NULL, &number)) {
+        return false;
+    }
+    return number > 0 ? to_unix_milliseconds(call, option.form, number, out) : invalid_time(call);
+}
+
+bool expiry_has_passed(const struct call *call, int64_t expiry)
+{
+    return expiry != NO_EXPIRY && expiry <= call->now_ms && !call->from_log;
+}
+
+void key_delete_and_log(struct call *call, struct key *key)
+{
+    EFFECT(call, SLICE("DEL"), key_name(key));
+    key_changed(call, key_name(key));
+    keyspace_delete(call->keyspace, call->database, key);
+}
+
+void expiry_apply(struct call *call, struct key *key, int64_t expiry)
+{
+    if (expiry_has_passed(call, expiry)) {
+        key_delete_and_log(call, key);
+        return;
+    }
+    if (expiry != NO_EXPIRY) {
+        char digits[NUMBER_TEXT_SIZE];
+        struct slice time = {digits, number_format(expiry, digits)};
+        EFFECT(call, SLICE("PEXPIREAT"), key_name(key), time);
+    } else if (key_expiry(key) != NO_EXPIRY) {
+        EFFECT(call, SLICE("PERSIST"), key_name(key));
+    } else {
+        return;
+    }
+    keyspace_set_expiry(call->keyspace, call->database, key, expiry);
+    key_changed(call, key_name(key));
+}
+
+struct conditions {
+    bool none_yet;
+    bool one_already;
+    bool later;
+    bool sooner;
+};
+
+static bool parse_conditions(struct call *call, struct conditions *out)
+{
+    for (size_t index = 3; index < call->count; index++) {
+        struct slice word = call->arguments[index];
+        if (slice_is(word, "nx")) {
+            out->none_yet = true;
+        } else if (slice_is(word, "xx")) {
+            out->one_already = true;
+        } else if (slice_is(word, "gt")) {
+            out->later = true;
+        } else if (slice_is(word, "lt")) {
+            out->sooner = true;
+        } else {
+            return call_error(call, "ERR Unsupported option %.*s", SLICE_UP_TO(word, 128));
+        }
+    }
+    if (out->none_yet && (out->one_already || out->later || out->sooner)) {
+        return call_error(call,
+                          "ERR NX and XX, GT or LT options at the same time are not compatible");
+    }
+    if (out->later && out->sooner) {
+        return call_error(call, "ERR GT and LT options at the same time are not compatible");
+    }
+    return true;
+}
+
+/* No expiry counts as later than any time. */
+static bool conditions_hold(struct conditions conditions, int64_t current, int64_t wanted)
+{
+    if (current == NO_EXPIRY) {
+        return !conditions.one_already && !conditions.later;
+    }
+    return !conditions.none_yet && (!conditions.later || wanted > current) &&
+           (!conditions.sooner || wanted < current);
+}
+
+static void expire(struct call *call, enum expiry_form form)
+{
+    struct conditions conditions = {0};
+    int64_t number = 0;
+    int64_t expiry = 0;
+    if (!parse_conditions(call, &conditions) ||
+        !call_integer(call, call->arguments[2], NULL, &number) ||
+        !to_unix_milliseconds(call, form, number, &expiry)) {
+        return;
+    }
+    struct key *key = lookup_key(call, call->arguments[1]);
+    bool applies = key && conditions_hold(conditions, key_expiry(key), expiry);
+    if (applies) {
+        expiry_apply(call, key, expiry < 0 ? 0 : expiry); /* -1 would read as NO_EXPIRY. */
+    }
+    reply_integer(call->reply, applies);
+}
+
+static void command_expire(struct call *call)
+{
+    expire(call, EXPIRY_IN_SECONDS);
+}
+
+static void command_pexpire(struct call *call)
+{
+    expire(call, EXPIRY_IN_MILLISECONDS);
+}
+
+static void command_expireat(struct call *call)
+{
+    expire(call, EXPIRY_AT_SECONDS);
+}
+
+static void command_pexpireat(struct call *call)
+{
+    expire(call, EXPIRY_AT_MILLISECONDS);
+}
+
+static void command_persist(struct call *call)
+{
+    struct key *key = lookup_key(call, call->arguments[1]);
+    reply_integer(call->reply, key && key_expiry(key) != NO_EXPIRY);
+    if (key) {
+        expiry_apply(call, key, NO_EXPIRY);
+    }
+}
+
+/* Replies with the time from `base` to the expiry, to the nearest `unit` milliseconds. */
+static void report_expiry(struct call *call, int64_t base, uint64_t unit)
+{
+    const struct key *key = lookup_key(call, call->arguments[1]);
+    if (!key || key_expiry(key) == NO_EXPIRY) {
+        reply_integer(call->reply, key ? -1 : -2);
+        return;
+    }
+    uint64_t span = key_expiry(key) > base ? (uint64_t)(key_expiry(key) - base) : 0;
+    reply_integer(call->reply, (int64_t)((span + unit / 2) / unit));
+}
+
+static void command_ttl(struct call *call)
+{
+    report_expiry(call, call->now_ms, 1000);
+}
+
+static void command_pttl(struct call *call)
+{
+    report_expiry(call, call->now_ms, 1);
+}
+
+static void command_expiretime(struct call *call)
+{
+    report_expiry(call, 0, 1000);
+}
+
+static void command_pexpiretime(struct call *call)
+{
+    report_expiry(call, 0, 1);
+}
+
+enum {
+    READS = COMMAND_READONLY | COMMAND_FAST,
+    WRITES = COMMAND_WRITE | COMMAND_FAST,
+};
+
+/* clang-format off */
+static const struct command commands[] = {
+    {"expire", -3, WRITES, {1, 1, 1, KEY_ACCESS_UPDATE}, command_expire,
+     "key seconds [NX|XX|GT|LT]", "Makes a key expire after a number of seconds."},
+    {"expireat", -3, WRITES, {1, 1, 1, KEY_ACCESS_UPDATE}, command_expireat,
+     "key unix-time-seconds [NX|XX|GT|LT]", "Makes a key expire at a Unix time in seconds."},
+    {"expiretime", 2, READS, {1, 1, 1, KEY_ACCESS_READ}, command_expiretime,
+     "key", "Tells when a key expires, as a Unix time in seconds."},
+    {"persist", 2, WRITES, {1, 1, 1, KEY_ACCESS_UPDATE}, command_persist,
+     "key", "Stops a key from expiring."},
+    {"pexpire", -3, WRITES, {1, 1, 1, KEY_ACCESS_UPDATE}, command_pexpire,
+     "key milliseconds [NX|XX|GT|LT]", "Makes a key expire after a number of milliseconds."},
+    {"pexpireat", -3, WRITES, {1, 1, 1, KEY_ACCESS_UPDATE}, command_pexpireat,
+     "key unix-time-milliseconds [NX|XX|GT|LT]",
+     "Makes a key expire at a Unix time in milliseconds."},
+    {"pexpiretime", 2, READS, {1, 1, 1, KEY_ACCESS_READ}, command_pexpiretime,
+     "key", "Tells when a key expires, as a Unix time in milliseconds."},
+    {"pttl", 2, READS, {1, 1, 1, KEY_ACCESS_READ}, command_pttl,
+     "key", "Tells how many milliseconds a key has left."},
+    {"ttl", 2, READS, {1, 1, 1, KEY_ACCESS_READ}, command_ttl,
+     "key", "Tells how many seconds a key has left."},
+    {0},
+};
+/* clang-format on */
 
 const struct command_family expiry_family = {"generic", commands};

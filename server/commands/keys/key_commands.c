@@ -1,5 +1,381 @@
+#include "proto/number.h"
+#include "server/commands/effects.h"
 #include "server/commands/families.h"
+#include "server/commands/lookup.h"
+#include "server/data/glob.h"
 
-static const struct command commands[] = {{0}};
+enum {
+    DEFAULT_SCAN_COUNT = 10,
+    SCAN_STEPS_PER_KEY = 10, /* Bounds the work of one SCAN in a sparse table. */
+    RANDOM_KEY_DRAWS = 100,
+};
+
+static void command_del(struct call *call)
+{
+    int64_t deleted = 0;
+    for (size_t index = 1; index < call->count; index++) {
+        struct key *key = lookup_key(call, call->arguments[index]);
+        if (key) {
+            keyspace_delete(call->keyspace, call->database, key);
+            key_changed(call, call->arguments[index]);
+            deleted++;
+        }
+    }
+    if (deleted) {
+        effect_as_sent(call);
+    }
+    reply_integer(call->reply, deleted);
+}
+
+static void command_exists(struct call *call)
+{
+    int64_t found = 0;
+    for (size_t index = 1; index < call->count; index++) {
+        found += lookup_key(call, call->arguments[index]) != NULL;
+    }
+    reply_integer(call->reply, found);
+}
+
+static void command_type(struct call *call)
+{
+    const struct key *key = lookup_key(call, call->arguments[1]);
+    reply_status(call->reply, key ? key_type_name(key_type(key)) : "none");
+}
+
+static void command_dbsize(struct call *call)
+{
+    reply_integer(call->reply, (int64_t)keyspace_summary(call->keyspace, call->database).keys);
+}
+
+/* Replies with the names of the live keys that pass its filters. */
+struct listing {
+    struct call *call;
+    struct slice pattern;
+    const struct slice *type; /* NULL for any. */
+    uint64_t visited;
+    size_t listed;
+};
+
+static void list_key(void *context, struct key *key)
+{
+    struct listing *listing = context;
+    listing->visited++;
+    if (key_is_expired(listing->call, key) ||
+        (listing->type && !slice_is(*listing->type, key_type_name(key_type(key))))) {
+        return;
+    }
+    /* A lone star takes the empty name too, which no other pattern but the empty one does. */
+    if (slice_equal(listing->pattern, SLICE("*")) ||
+        glob_matches(listing->pattern, key_name(key), false)) {
+        reply_bulk(listing->call->reply, key_name(key));
+        listing->listed++;
+    }
+}
+
+static void command_keys(struct call *call)
+{
+    struct listing listing = {.call = call, .pattern = call->arguments[1]};
+    size_t start = reply_position(call->reply);
+    keyspace_each(call->keyspace, call->database, list_key, &listing);
+    reply_insert_array(call->reply, start, listing.listed);
+}
+
+static bool parse_scan_options(struct call *call, struct listing *listing, int64_t *count)
+{
+    for (size_t index = 2; index < call->count; index += 2) {
+        struct slice word = call->arguments[index];
+        if (slice_is(word, "novalues")) {
+            return call_error(call, "ERR NOVALUES option can only be used in HSCAN");
+        }
+        if (index + 1 == call->count) {
+            return call_syntax_error(call);
+        }
+        const struct slice *value = &call->arguments[index + 1];
+        if (slice_is(word, "match")) {
+            listing->pattern = *value;
+        } else if (slice_is(word, "type")) {
+            listing->type = value;
+        } else if (!slice_is(word, "count")) {
+            return call_syntax_error(call);
+        } else if (!call_integer(call, *value, NULL, count)) {
+            return false;
+        }
+        if (*count < 1) {
+            return call_syntax_error(call);
+        }
+    }
+    return true;
+}
+
+static void command_scan(struct call *call)
+{
+    uint64_t cursor = 0;
+    if (!number_parse_unsigned(call->arguments[1], &cursor)) {
+        call_error(call, "ERR invalid cursor");
+        return;
+    }
+    struct listing listing = {.call = call, .pattern = SLICE("*")};
+    int64_t count = DEFAULT_SCAN_COUNT;
+    if (!parse_scan_options(call, &listing, &count)) {
+        return;
+    }
+    reply_array(call->reply, 2);
+    size_t start = reply_position(call->reply);
+    int64_t steps = 0;
+    do {
+        cursor = keyspace_scan(call->keyspace, call->database, cursor, list_key, &listing);
+    } while (cursor && listing.visited < (uint64_t)count && ++steps / SCAN_STEPS_PER_KEY < count);
+    reply_insert_array(call->reply, start, listing.listed);
+    char digits[NUMBER_TEXT_SIZE];
+    reply_insert_bulk(call->reply, start,
+                      (struct slice){digits, number_format_unsigned(cursor, digits)});
+}
+
+struct search {
+    const struct call *call;
+    const struct key *found;
+};
+
+static void keep_if_live(void *context, struct key *key)
+{
+    struct search *search = context;
+    if (key && !key_is_expired(search->call, key)) {
+        search->found = key;
+    }
+}
+
+static void command_randomkey(struct call *call)
+{
+    struct search search = {.call = call};
+    for (int draw = 0; draw < RANDOM_KEY_DRAWS && !search.found; draw++) {
+        keep_if_live(&search, keyspace_random(call->keyspace, call->database, call_random(call)));
+    }
+    /* Nearly every key has expired, and a replica may not delete them, so drawing may never end. */
+    for (uint64_t cursor = 0; !search.found;) {
+        cursor = keyspace_scan(call->keyspace, call->database, cursor, keep_if_live, &search);
+        if (!cursor) {
+            break;
+        }
+    }
+    if (search.found) {
+        reply_bulk(call->reply, key_name(search.found));
+    } else {
+        reply_null(call->reply);
+    }
+}
+
+static void move_key(struct call *call, struct key *key, unsigned database, struct slice name)
+{
+    keyspace_move(call->keyspace, call->database, key, database, name);
+    key_changed(call, call->arguments[1]);
+    key_changed_in(call, database, name);
+    effect_as_sent(call);
+}
+
+static struct key *lookup_existing(struct call *call)
+{
+    struct key *key = lookup_key(call, call->arguments[1]);
+    if (!key) {
+        call_error(call, "ERR no such key");
+    }
+    return key;
+}
+
+static void command_rename(struct call *call)
+{
+    struct key *key = lookup_existing(call);
+    if (!key) {
+        return;
+    }
+    if (lookup_key(call, call->arguments[2]) != key) {
+        move_key(call, key, call->database, call->arguments[2]);
+    }
+    reply_ok(call->reply);
+}
+
+static void command_renamenx(struct call *call)
+{
+    struct key *key = lookup_existing(call);
+    if (!key) {
+        return;
+    }
+    bool vacant = !lookup_key(call, call->arguments[2]);
+    if (vacant) {
+        move_key(call, key, call->database, call->arguments[2]);
+    }
+    reply_integer(call->reply, vacant);
+}
+
+/* `error` is NULL for the usual texts. */
+static bool parse_int32(struct call *call, struct slice text, const char *error, int64_t *out)
+{
+    if (!call_integer(call, text, error, out)) {
+        return false;
+    }
+    if (*out < INT32_MIN || *out > INT32_MAX) {
+        return call_error(call, "%s",
+                          error ? error
+                                : "ERR value is out of range, value must between -2147483648 and "
+                                  "2147483647");
+    }
+    return true;
+}
+
+static bool check_database(struct call *call, int64_t number)
+{
+    return (number >= 0 && number < keyspace_database_count(call->keyspace)) ||
+           call_error(call, "ERR DB index is out of range");
+}
+
+static bool parse_database(struct call *call, struct slice text, unsigned *out)
+{
+    int64_t number = 0;
+    if (!parse_int32(call, text, NULL, &number) || !check_database(call, number)) {
+        return false;
+    }
+    *out = (unsigned)number;
+    return true;
+}
+
+static bool check_distinct(struct call *call, unsigned database, struct slice name)
+{
+    return database != call->database || !slice_equal(name, call->arguments[1]) ||
+           call_error(call, "ERR source and destination objects are the same");
+}
+
+static void command_move(struct call *call)
+{
+    struct slice name = call->arguments[1];
+    unsigned database = 0;
+    if (!parse_database(call, call->arguments[2], &database) ||
+        !check_distinct(call, database, name)) {
+        return;
+    }
+    struct key *key = lookup_key(call, name);
+    bool moves = key && !lookup_key_in(call, database, name);
+    if (moves) {
+        move_key(call, key, database, name);
+    }
+    reply_integer(call->reply, moves);
+}
+
+static void command_copy(struct call *call)
+{
+    struct slice name = call->arguments[2];
+    unsigned database = call->database;
+    bool replace = false;
+    for (size_t index = 3; index < call->count; index++) {
+        if (slice_is(call->arguments[index], "replace")) {
+            replace = true;
+        } else if (!slice_is(call->arguments[index], "db") || index + 1 == call->count) {
+            call_syntax_error(call);
+            return;
+        } else if (!parse_database(call, call->arguments[++index], &database)) {
+            return;
+        }
+    }
+    if (!check_distinct(call, database, name)) {
+        return;
+    }
+    const struct key *key = lookup_key(call, call->arguments[1]);
+    bool copies = key && (!lookup_key_in(call, database, name) || replace);
+    if (copies) {
+        keyspace_insert(call->keyspace, database, key_copy(key, name), key_expiry(key));
+        key_changed_in(call, database, name);
+        effect_as_sent(call);
+    }
+    reply_integer(call->reply, copies);
+}
+
+static void command_swapdb(struct call *call)
+{
+    int64_t left = 0;
+    int64_t right = 0;
+    if (!parse_int32(call, call->arguments[1], "ERR invalid first DB index", &left) ||
+        !parse_int32(call, call->arguments[2], "ERR invalid second DB index", &right) ||
+        !check_database(call, left) || !check_database(call, right)) {
+        return;
+    }
+    if (left != right) {
+        database_changed(call, (unsigned)left);
+        database_changed(call, (unsigned)right);
+        keyspace_swap(call->keyspace, (unsigned)left, (unsigned)right);
+        database_changed(call, (unsigned)left);
+        database_changed(call, (unsigned)right);
+        effect_as_sent(call);
+    }
+    reply_ok(call->reply);
+}
+
+static void flush(struct call *call, unsigned first, unsigned end)
+{
+    if (call->count > 2 || (call->count == 2 && !slice_is(call->arguments[1], "sync") &&
+                            !slice_is(call->arguments[1], "async"))) {
+        call_syntax_error(call);
+        return;
+    }
+    for (unsigned database = first; database < end; database++) {
+        database_changed(call, database);
+        keyspace_flush(call->keyspace, database);
+    }
+    /* Logged even if nothing was there: a Redis replica may hold keys of its own. */
+    effect_as_sent(call);
+    reply_ok(call->reply);
+}
+
+static void command_flushdb(struct call *call)
+{
+    flush(call, call->database, call->database + 1);
+}
+
+static void command_flushall(struct call *call)
+{
+    flush(call, 0, keyspace_database_count(call->keyspace));
+}
+
+enum {
+    FAST_READ = COMMAND_READONLY | COMMAND_FAST,
+    FAST_WRITE = COMMAND_WRITE | COMMAND_FAST,
+    TAKES = KEY_ACCESS_READ | KEY_ACCESS_DELETE,
+};
+
+/* clang-format off */
+static const struct command commands[] = {
+    {"copy", -3, COMMAND_WRITE | COMMAND_DENYOOM, {1, 2, 1, KEY_ACCESS_READ | KEY_ACCESS_UPDATE},
+     command_copy, "source-key destination-key [DB destination-db] [REPLACE]",
+     "Duplicates a key, with its expiry and any consumer groups."},
+    {"dbsize", 1, FAST_READ, {0}, command_dbsize,
+     "", "Counts the keys of the selected database."},
+    {"del", -2, COMMAND_WRITE, {1, -1, 1, KEY_ACCESS_DELETE}, command_del,
+     "key ...", "Deletes keys."},
+    {"exists", -2, FAST_READ, {1, -1, 1}, command_exists,
+     "key ...", "Counts how many of the named keys exist."},
+    {"flushall", -1, COMMAND_WRITE | COMMAND_DANGEROUS, {0}, command_flushall,
+     "[ASYNC|SYNC]", "Empties every database."},
+    {"flushdb", -1, COMMAND_WRITE | COMMAND_DANGEROUS, {0}, command_flushdb,
+     "[ASYNC|SYNC]", "Empties the selected database."},
+    {"keys", 2, COMMAND_READONLY | COMMAND_DANGEROUS, {0}, command_keys,
+     "pattern", "Lists, in one reply, every key that matches a pattern."},
+    {"move", 3, FAST_WRITE, {1, 1, 1, KEY_ACCESS_READ | KEY_ACCESS_UPDATE}, command_move,
+     "key db", "Moves a key to a database that has none of that name."},
+    {"randomkey", 1, COMMAND_READONLY, {0}, command_randomkey,
+     "", "Picks a key at random."},
+    {"rename", 3, COMMAND_WRITE, {1, 2, 1, TAKES | KEY_ACCESS_UPDATE}, command_rename,
+     "key new-key", "Gives a key another name, replacing any key that has it."},
+    {"renamenx", 3, FAST_WRITE, {1, 2, 1, TAKES | KEY_ACCESS_INSERT}, command_renamenx,
+     "key new-key", "Gives a key another name, unless that name is taken."},
+    {"scan", -2, COMMAND_READONLY, {0}, command_scan,
+     "cursor [MATCH pattern] [COUNT count] [TYPE type]", "Lists keys a few at a time."},
+    {"swapdb", 3, FAST_WRITE | COMMAND_DANGEROUS, {0}, command_swapdb,
+     "index1 index2", "Exchanges the contents of two databases."},
+    {"touch", -2, FAST_READ, {1, -1, 1}, command_exists,
+     "key ...", "The same as EXISTS, since no access times are kept."},
+    {"type", 2, FAST_READ, {1, 1, 1}, command_type,
+     "key", "Names the type of a key."},
+    {"unlink", -2, FAST_WRITE, {1, -1, 1, KEY_ACCESS_DELETE}, command_del,
+     "key ...", "The same as DEL."},
+    {0},
+};
+/* clang-format on */
 
 const struct command_family key_family = {"generic", commands};
