@@ -14,6 +14,7 @@ struct settings_store {
     /* Sets name and value pairs, all or none. The failure is the whole error reply. */
     bool (*set)(void *context, const struct slice *pairs, size_t pair_count,
                 struct failure *failure);
+    /* Updates the config file. The failure is the whole error reply. */
     bool (*rewrite)(void *context, struct failure *failure);
     /* Records what REPLICAOF did. `host` is empty for a primary. */
     void (*set_primary)(void *context, struct slice host, int port);

@@ -1,6 +1,7 @@
 /* The configuration: defaults, then the file, then the command line, then CONFIG SET. */
 #pragma once
 
+#include "proto/buffer.h"
 #include "proto/failure.h"
 #include "server/commands/settings.h"
 #include "server/commands/settings_store.h"
@@ -16,6 +17,9 @@ const struct settings *config_settings(const struct config *config);
 
 /* Logs one line that names the settings that were given and have no effect, if there are any. */
 void config_report_ignored(const struct config *config);
+
+/* Appends a line for each setting that takes effect, with its default, for --help. */
+void config_describe(struct buffer *out);
 
 /* Makes the running server match config_settings(). CONFIG SET calls it after a change; if it fails
  * the old values are put back and it is called again. */

@@ -1,5 +1,83 @@
+#include "server/commands/call.h"
 #include "server/commands/families.h"
+#include "server/commands/settings_store.h"
 
-static const struct command commands[] = {{0}};
+struct listing {
+    struct reply *reply;
+    size_t pairs;
+};
+
+static void list_setting(void *context, struct slice name, struct slice value)
+{
+    struct listing *listing = context;
+    reply_bulk(listing->reply, name);
+    reply_bulk(listing->reply, value);
+    listing->pairs++;
+}
+
+static void config_get_command(struct call *call)
+{
+    const struct settings_store *store = call_settings_store(call);
+    struct listing listing = {call->reply, 0};
+    size_t start = reply_position(call->reply);
+    store->get(store->context, call->arguments + 2, call->count - 2, list_setting, &listing);
+    reply_insert_map(call->reply, start, listing.pairs);
+}
+
+static void config_set_command(struct call *call)
+{
+    if (call->count % 2) {
+        call_syntax_error(call);
+        return;
+    }
+    const struct settings_store *store = call_settings_store(call);
+    struct failure failure;
+    if (store->set(store->context, call->arguments + 2, (call->count - 2) / 2, &failure)) {
+        reply_ok(call->reply);
+    } else {
+        call_error(call, "%s", failure.message);
+    }
+}
+
+static void config_rewrite_command(struct call *call)
+{
+    const struct settings_store *store = call_settings_store(call);
+    struct failure failure;
+    if (store->rewrite(store->context, &failure)) {
+        reply_ok(call->reply);
+    } else {
+        call_error(call, "%s", failure.message);
+    }
+}
+
+static void config_resetstat_command(struct call *call)
+{
+    call_reset_statistics(call);
+    reply_ok(call->reply);
+}
+
+enum {
+    CONFIG_FLAGS = COMMAND_ADMIN | COMMAND_NOSCRIPT | COMMAND_LOADING | COMMAND_STALE
+};
+
+static const struct command subcommands[] = {
+    {"config|get", -3, CONFIG_FLAGS, .handler = config_get_command, .syntax = "pattern ...",
+     .summary = "Returns the settings whose names match any of the patterns."},
+    {"config|set", -4, CONFIG_FLAGS, .handler = config_set_command, .syntax = "<name value> ...",
+     .summary = "Changes settings, all of them or none."},
+    {"config|rewrite", 2, CONFIG_FLAGS, .handler = config_rewrite_command, .syntax = "",
+     .summary = "Brings the config file up to date with the current settings."},
+    {"config|resetstat", 2, CONFIG_FLAGS, .handler = config_resetstat_command, .syntax = "",
+     .summary = "Sets the counters that INFO reports back to zero."},
+    {"config|help", 2, COMMAND_LOADING | COMMAND_STALE, .handler = command_help, .syntax = "",
+     .summary = "Lists the subcommands of CONFIG."},
+    {0},
+};
+
+static const struct command commands[] = {
+    {"config", -2, .syntax = "", .summary = "Reads and changes settings.",
+     .subcommands = subcommands},
+    {0},
+};
 
 const struct command_family config_family = {"server", commands};

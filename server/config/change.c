@@ -1,0 +1,137 @@
+#include "server/config/change.h"
+
+#include <strings.h>
+
+#include "proto/invariant.h"
+#include "proto/logger.h"
+#include "proto/memory.h"
+#include "proto/printable.h"
+
+struct change {
+    const struct setting *setting;
+    const char *spelling; /* The name or alias that the client used. */
+    struct value before;
+};
+
+static bool refuse(struct failure *failure, struct slice name, const char *reason)
+{
+    return fail(failure, "ERR CONFIG SET failed (possibly related to argument '%s') - %s",
+                printable(name).text, reason);
+}
+
+/* Names must be known and distinct, so the size of the table bounds the loops. */
+static bool check_names(const struct slice *pairs, size_t pair_count, struct failure *failure)
+{
+    for (size_t index = 0; index < pair_count; index++) {
+        struct slice name = pairs[index * 2];
+        const struct setting *setting = setting_find(name);
+        if (!setting) {
+            return fail(failure, "ERR Unknown option or number of arguments for CONFIG SET - '%s'",
+                        printable(name).text);
+        }
+        if (setting->flags & SETTING_IMMUTABLE) {
+            return refuse(failure, name, "can't set immutable config");
+        }
+        if (setting->flags & SETTING_PROTECTED) {
+            return refuse(failure, name, "can't set protected config");
+        }
+        for (size_t earlier = 0; earlier < index; earlier++) {
+            struct slice other = pairs[earlier * 2];
+            if (other.length == name.length &&
+                strncasecmp(other.data, name.data, name.length) == 0) {
+                return refuse(failure, name, "duplicate parameter");
+            }
+        }
+    }
+    return true;
+}
+
+static struct change begin_change(const struct values *values, struct slice name)
+{
+    const struct setting *setting = setting_find(name);
+    size_t which = 0;
+    while (!slice_is(name, setting_spelling(setting, which))) {
+        which++;
+    }
+    const struct value *value = value_of(values, setting);
+    return (struct change){setting,
+                           setting_spelling(setting, which),
+                           {memory_copy_text(slice_of(value->text)), value->given}};
+}
+
+static void undo(struct values *values, const struct change *changes, size_t count)
+{
+    while (count--) {
+        const struct change *change = &changes[count];
+        struct failure failure;
+        bool valid = values_set(values, change->setting, slice_of(change->before.text), &failure);
+        INVARIANT(valid);
+        value_of(values, change->setting)->given = change->before.given;
+    }
+}
+
+/* The change to name if the server cannot follow. NULL if none of them concerns the server. */
+static const struct change *likely_cause(const struct values *values, const struct change *changes,
+                                         size_t count)
+{
+    const struct change *cause = NULL;
+    while (count--) {
+        const struct setting *setting = changes[count].setting;
+        if (setting_takes_effect(setting) &&
+            strcmp(changes[count].before.text, value_of(values, setting)->text) != 0 &&
+            (!cause || setting->flags & SETTING_LISTENER)) {
+            cause = &changes[count];
+        }
+    }
+    return cause;
+}
+
+static void report_ignored(const struct values *values, const struct change *changes, size_t count)
+{
+    for (size_t index = 0; index < count; index++) {
+        if (setting_is_ignored(changes[index].setting)) {
+            struct buffer name = {0};
+            values_name_ignored(values, changes[index].setting, &name);
+            log_warning("CONFIG SET ignored a setting that has no effect in Weir: %.*s",
+                        (int)name.length, name.data);
+            buffer_free(&name);
+        }
+    }
+}
+
+bool change_settings(struct values *values, const struct slice *pairs, size_t pair_count,
+                     config_apply *apply, void *context, struct failure *failure)
+{
+    if (!check_names(pairs, pair_count, failure)) {
+        return false;
+    }
+    struct change *changes = memory_zeroed(pair_count, sizeof *changes);
+    size_t count = 0;
+    bool done = true;
+    for (; done && count < pair_count; count++) {
+        struct change *change = &changes[count];
+        *change = begin_change(values, pairs[count * 2]);
+        if (!values_set(values, change->setting, pairs[count * 2 + 1], failure)) {
+            done = refuse(failure, slice_of(change->spelling), failure->message);
+        }
+    }
+    const struct change *cause = done ? likely_cause(values, changes, count) : NULL;
+    if (cause && !apply(context, failure)) {
+        done = refuse(failure, slice_of(cause->spelling), failure->message);
+    }
+
+    if (done) {
+        report_ignored(values, changes, count);
+    } else {
+        undo(values, changes, count);
+        struct failure again;
+        if (cause && !apply(context, &again)) {
+            log_warning("Could not go back to the settings before CONFIG SET: %s", again.message);
+        }
+    }
+    for (size_t index = 0; index < count; index++) {
+        memory_free(changes[index].before.text);
+    }
+    memory_free(changes);
+    return done;
+}

@@ -1,0 +1,267 @@
+#include "server/config/directive.h"
+
+#include <ctype.h>
+
+#include "proto/printable.h"
+#include "proto/words.h"
+
+static struct slice take(struct slice *text, size_t length)
+{
+    struct slice taken = {text->data, length};
+    *text = slice_after(*text, length);
+    return taken;
+}
+
+static size_t count_blanks(struct slice text)
+{
+    size_t count = 0;
+    while (count < text.length && (text.data[count] == ' ' || text.data[count] == '\t' ||
+                                   text.data[count] == '\f' || text.data[count] == '\v')) {
+        count++;
+    }
+    return count;
+}
+
+bool line_next(struct slice *text, struct line *line)
+{
+    if (!text->length) {
+        return false;
+    }
+    /* Files joined together have a byte order mark at the start of each. */
+    size_t mark = slice_starts_with(*text, SLICE("\xef\xbb\xbf")) ? 3 : 0;
+    line->margin = take(text, mark + count_blanks(slice_after(*text, mark)));
+    size_t length = 0;
+    while (length < text->length && text->data[length] != '\n' && text->data[length] != '\r') {
+        length++;
+    }
+    line->text = take(text, length);
+    line->ending = take(text, slice_starts_with(*text, SLICE("\r\n")) ? 2 : text->length > 0);
+    return true;
+}
+
+/* What a word processor or a web page puts in place of quotes and spaces. Taken as it stands, it
+ * would become part of a password or a path. */
+static bool has_lookalike(struct slice word)
+{
+    static const char *const quotes[] = {"\xe2\x80\x98", "\xe2\x80\x99", "\xe2\x80\x9c",
+                                         "\xe2\x80\x9d", "\xe2\x80\x9e"};
+    static const char *const spaces[] = {"\xc2\xa0", "\xe2\x80\x8b", "\xe2\x80\xaf"};
+    for (size_t index = 0; index < COUNT_OF(quotes); index++) {
+        if (slice_starts_with(word, slice_of(quotes[index]))) {
+            return true;
+        }
+    }
+    for (size_t index = 0; index < COUNT_OF(spaces); index++) {
+        if (memmem(word.data, word.length, spaces[index], strlen(spaces[index]))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool read_word(struct slice *text, struct buffer *word, struct failure *failure)
+{
+    struct slice before = *text;
+    if (words_next(text, word) == WORD_BAD_QUOTES) {
+        return fail(failure, "a quote is not closed, or no space follows it");
+    }
+    struct slice spelled = {before.data, before.length - text->length};
+    if (spelled.data[0] != '"' && spelled.data[0] != '\'' && has_lookalike(spelled)) {
+        return fail(failure, "a curly quote, or a no-break or invisible space: retype it, or put "
+                             "the value in \"plain quotes\" if it belongs there");
+    }
+    return true;
+}
+
+/* A first value may start with #, as in Redis. So may the second word of a password that lacks its
+ * quotes, which must be an error and not a shorter password. */
+static bool starts_comment(const struct directive *directive, struct slice text)
+{
+    if (text.data[0] != '#' || !directive->word_count) {
+        return false;
+    }
+    const struct setting *setting = setting_find(buffer_slice(&directive->name));
+    return !setting || !(setting->flags & SETTING_SECRET) || count_blanks(slice_after(text, 1));
+}
+
+static void begin_word(struct directive *directive)
+{
+    if (directive->word_count++) {
+        buffer_append_byte(&directive->value, ' ');
+    }
+}
+
+bool directive_parse(struct slice text, struct directive *directive, struct failure *failure)
+{
+    if (text.length && memchr(text.data, '\0', text.length)) {
+        return fail(failure, "a zero byte: the file must be text, in UTF-8");
+    }
+    if (!text.length || text.data[0] == '#') {
+        return true;
+    }
+    if (!read_word(&text, &directive->name, failure)) {
+        return false;
+    }
+    if (!directive->name.length) {
+        return fail(failure, "the name of a setting is missing");
+    }
+    for (;;) {
+        struct slice rest = slice_after(text, count_blanks(text));
+        if (!rest.length) {
+            return true;
+        }
+        if (starts_comment(directive, rest)) {
+            directive->comment = text;
+            return true;
+        }
+        begin_word(directive);
+        text = rest;
+        if (!read_word(&text, &directive->value, failure)) {
+            return false;
+        }
+    }
+}
+
+void directive_add_word(struct directive *directive, struct slice word)
+{
+    begin_word(directive);
+    buffer_append(&directive->value, word);
+}
+
+void directive_free(struct directive *directive)
+{
+    buffer_free(&directive->name);
+    buffer_free(&directive->value);
+}
+
+bool directive_is(const struct directive *directive, const char *name)
+{
+    return slice_is(buffer_slice(&directive->name), name);
+}
+
+/* Redis's CONFIG REWRITE leaves this line in the file of a server that has no users. */
+static bool restates_default_user(struct slice rules)
+{
+    static const char *const spellings[] = {
+        "default on nopass ~* +@all",
+        "default on nopass ~* &* +@all",
+        "default on nopass sanitize-payload ~* &* +@all",
+        "default on sanitize-payload nopass ~* &* +@all",
+    };
+    for (size_t index = 0; index < COUNT_OF(spellings); index++) {
+        if (slice_equal(rules, slice_of(spellings[index]))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The part of an unknown name that is safe to show: a password may be joined on to it. */
+static struct slice showable(struct slice name)
+{
+    size_t length = 0;
+    for (; length < name.length; length++) {
+        unsigned char byte = (unsigned char)name.data[length];
+        const struct setting *so_far = setting_find((struct slice){name.data, length});
+        if (length == 64 || (so_far && so_far->flags & SETTING_SECRET) ||
+            (length && !isalnum(byte) && byte != '-' && byte != '_' && byte != '.')) {
+            break;
+        }
+    }
+    return (struct slice){name.data, length};
+}
+
+static bool apply_other(const struct directive *directive, struct failure *failure)
+{
+    if (directive_is(directive, "user")) {
+        return restates_default_user(buffer_slice(&directive->value)) ||
+               fail(failure, "user: Weir has no ACL users; the nearest setting is 'requirepass'");
+    }
+    if (directive_is(directive, "rename-command")) {
+        return fail(failure, "rename-command: Weir cannot rename or hide commands; the nearest "
+                             "setting is 'requirepass'");
+    }
+    if (directive_is(directive, "loadmodule")) {
+        return fail(failure, "loadmodule: Weir has no modules");
+    }
+    if (directive_is(directive, "sentinel")) {
+        return fail(failure, "sentinel: Weir cannot run as a Sentinel");
+    }
+    struct slice name = buffer_slice(&directive->name);
+    struct slice shown = showable(name);
+    if (setting_find(shown)) {
+        return fail(failure, "a space must come between '%s' and its value", printable(shown).text);
+    }
+    return fail(failure, "unknown setting '%s%s'; the nearest is '%s'", printable(shown).text,
+                shown.length < name.length ? "..." : "", setting_nearest(shown));
+}
+
+static bool set_value(const struct setting *setting, struct slice text, struct values *values,
+                      struct failure *failure)
+{
+    if (setting->type != SETTING_SAVE_POINTS || !text.length) {
+        return values_set(values, setting, text, failure);
+    }
+    /* Each `save` adds to those before it, and an empty one clears them. */
+    struct buffer joined = {0};
+    buffer_format(&joined, "%s ", value_of(values, setting)->text);
+    buffer_append(&joined, text);
+    bool valid = values_set(values, setting, buffer_slice(&joined), failure);
+    buffer_free(&joined);
+    return valid;
+}
+
+bool directive_apply(const struct directive *directive, struct values *values,
+                     struct failure *failure)
+{
+    const struct setting *setting = setting_find(buffer_slice(&directive->name));
+    if (!setting) {
+        return apply_other(directive, failure);
+    }
+    bool is_size = setting->type == SETTING_BYTES;
+    struct slice value = buffer_slice(&directive->value);
+    if (!directive->word_count) {
+        fail(failure, "a value is missing");
+    } else if (directive->word_count > 1 && slice_starts_with(value, SLICE("= "))) {
+        fail(failure, "the value follows the name with no '='");
+    } else if (directive->word_count > 1 && !setting_is_list(setting)) {
+        fail(failure, "expected one value, found %zu%s", directive->word_count,
+             setting->type == SETTING_TEXT ? "; put quotes around one that has spaces" : "");
+    } else if (set_value(setting, value, values, failure)) {
+        return true;
+    }
+    return fail(failure, "%s: %s%s", setting->name, failure->message,
+                is_size ? " (a size is written as 1048576, 1024kb or 1mb)" : "");
+}
+
+static bool needs_quotes(const struct setting *setting, const char *text)
+{
+    for (const char *byte = text; *byte; byte++) {
+        if (*byte < ' ' || *byte > '~' || strchr("\"'\\#", *byte) ||
+            (*byte == ' ' && !setting_is_list(setting))) {
+            return true;
+        }
+    }
+    return !*text;
+}
+
+void directive_format(const struct setting *setting, const char *text, struct buffer *out)
+{
+    if (setting->type == SETTING_PRIMARY && !*text) {
+        text = "no one";
+    }
+    buffer_format(out, "%s ", setting->name);
+    if (!needs_quotes(setting, text)) {
+        buffer_append(out, slice_of(text));
+        return;
+    }
+    buffer_append_byte(out, '"');
+    for (; *text; text++) {
+        if (*text == '"' || *text == '\\') {
+            buffer_append_byte(out, '\\');
+        }
+        char spelled[4];
+        buffer_append(out, (struct slice){spelled, printable_byte(*text, spelled)});
+    }
+    buffer_append_byte(out, '"');
+}

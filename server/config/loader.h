@@ -1,0 +1,22 @@
+/* Reads config files, and those that they include, into values. */
+#pragma once
+
+#include "server/config/directive.h"
+
+struct loader {
+    struct values *values;
+    bool refuses_includes;  /* Then loader_read_text() touches no file. */
+    bool failure_has_place; /* So that only the innermost file is named. */
+    unsigned depth;
+    unsigned file_count;
+};
+
+/* A failure names the file and the line. The lines before it have been applied. */
+bool loader_read_file(struct loader *loader, const char *path, struct failure *failure);
+bool loader_read_text(struct loader *loader, const char *path, struct slice text,
+                      struct failure *failure);
+
+/* Applies a setting or follows an `include`, which is relative to the directory of the file at
+ * `path`. The failure names no place, unless that is in an included file. */
+bool loader_apply(struct loader *loader, const char *path, const struct directive *directive,
+                  struct failure *failure);

@@ -1,0 +1,196 @@
+#include "server/config/rewrite.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "proto/memory.h"
+#include "server/config/loader.h"
+#include "server/config/text_file.h"
+
+#define HEADING "# Added by CONFIG REWRITE"
+
+/* Where the file speaks of one setting. Lines count from 1, and 0 is nowhere. */
+struct mention {
+    size_t last_line;
+    size_t last_include; /* The last `include` that sets it. */
+    bool invalid;        /* One of its lines would stop a start-up. */
+    bool stale;          /* Its lines must go, and the current value be written. */
+};
+
+struct rewrite {
+    const struct values *current;
+    struct values in_file;
+    struct mention *mentions; /* In the table's order. */
+    struct slice ending;      /* The file's own way to end a line. */
+    bool has_heading;
+    struct buffer *out;
+};
+
+static bool survey_include(struct rewrite *rewrite, struct loader *loader, const char *path,
+                           const struct directive *directive, size_t number,
+                           struct failure *failure)
+{
+    struct value *rows = rewrite->in_file.rows;
+    for (size_t index = 0; index < setting_count; index++) {
+        rows[index].given = false;
+    }
+    bool done = loader_apply(loader, path, directive, failure);
+    for (size_t index = 0; index < setting_count; index++) {
+        if (rows[index].given) {
+            rewrite->mentions[index].last_include = number;
+        }
+    }
+    return done;
+}
+
+/* Finds what the file gives as it stands, which may be after someone's edits. */
+static bool survey(struct rewrite *rewrite, const char *path, struct slice text,
+                   struct failure *failure)
+{
+    struct loader loader = {.values = &rewrite->in_file, .refuses_includes = !path, .depth = 1};
+    bool done = true;
+    struct line line;
+    for (size_t number = 1; done && line_next(&text, &line); number++) {
+        if (number == 1 && line.ending.length) {
+            rewrite->ending = line.ending;
+        }
+        rewrite->has_heading |= slice_is(line.text, HEADING);
+        struct directive directive = {0};
+        struct failure unused;
+        bool parsed = directive_parse(line.text, &directive, &unused);
+        const struct setting *setting = setting_find(buffer_slice(&directive.name));
+        if (setting) {
+            struct mention *mention = &rewrite->mentions[setting_index(setting)];
+            mention->last_line = number;
+            mention->invalid |= !parsed || !directive_apply(&directive, &rewrite->in_file, &unused);
+        } else if (parsed && directive_is(&directive, "include")) {
+            done = survey_include(rewrite, &loader, path, &directive, number, failure);
+        }
+        directive_free(&directive);
+    }
+    return done;
+}
+
+static bool mark_stale(struct rewrite *rewrite, struct failure *failure)
+{
+    for (size_t index = 0; index < setting_count; index++) {
+        const struct setting *setting = &setting_table[index];
+        const char *text = value_of(rewrite->current, setting)->text;
+        struct mention *mention = &rewrite->mentions[index];
+        mention->stale =
+            mention->invalid || strcmp(text, value_of(&rewrite->in_file, setting)->text) != 0;
+        /* REPLICAOF takes hosts that start-up refuses. */
+        if (mention->stale && !values_set(&rewrite->in_file, setting, slice_of(text), failure)) {
+            return fail(failure, "%s: %s", setting->name, failure->message);
+        }
+    }
+    return true;
+}
+
+/* A line before an `include` that sets the same thing would be overridden. */
+static bool is_written_in_place(const struct mention *mention)
+{
+    return mention->last_line > mention->last_include;
+}
+
+static void write_setting(const struct rewrite *rewrite, const struct setting *setting)
+{
+    const char *text = value_of(rewrite->current, setting)->text;
+    if (setting->type == SETTING_SAVE_POINTS && *text &&
+        rewrite->mentions[setting_index(setting)].last_include) {
+        directive_format(setting, "", rewrite->out); /* Or it would add to the included ones. */
+        buffer_append(rewrite->out, rewrite->ending);
+    }
+    directive_format(setting, text, rewrite->out);
+}
+
+/* Scripts look for a `replicaof` line to tell a replica's file from a primary's. */
+static bool is_left_out(const struct rewrite *rewrite, const struct setting *setting)
+{
+    return setting->type == SETTING_PRIMARY && !*value_of(rewrite->current, setting)->text &&
+           !rewrite->mentions[setting_index(setting)].last_include;
+}
+
+static void write_line(const struct rewrite *rewrite, const struct line *line, size_t number)
+{
+    struct directive directive = {0};
+    struct failure unused;
+    (void)directive_parse(line->text, &directive, &unused); /* survey() noted a bad line. */
+    const struct setting *setting = setting_find(buffer_slice(&directive.name));
+    const struct mention *mention = setting ? &rewrite->mentions[setting_index(setting)] : NULL;
+    struct slice comment = directive.comment;
+    directive_free(&directive);
+
+    bool stale = mention && mention->stale;
+    bool replaced = stale && number == mention->last_line && is_written_in_place(mention) &&
+                    !is_left_out(rewrite, setting);
+    if (stale && !replaced && !comment.length) {
+        return;
+    }
+    buffer_append(rewrite->out, line->margin);
+    if (replaced) {
+        write_setting(rewrite, setting);
+    }
+    buffer_append(rewrite->out, stale ? comment : line->text);
+    buffer_append(rewrite->out, line->ending.length ? line->ending : rewrite->ending);
+}
+
+static void write_additions(struct rewrite *rewrite)
+{
+    for (size_t index = 0; index < setting_count; index++) {
+        const struct mention *mention = &rewrite->mentions[index];
+        if (!mention->stale || is_written_in_place(mention)) {
+            continue;
+        }
+        if (!rewrite->has_heading) {
+            rewrite->has_heading = true;
+            buffer_append(rewrite->out, SLICE(HEADING));
+            buffer_append(rewrite->out, rewrite->ending);
+        }
+        write_setting(rewrite, &setting_table[index]);
+        buffer_append(rewrite->out, rewrite->ending);
+    }
+}
+
+bool rewrite_text(const struct values *values, const char *path, struct slice text,
+                  struct buffer *out, struct failure *failure)
+{
+    struct rewrite rewrite = {
+        .current = values,
+        .mentions = memory_zeroed(setting_count, sizeof *rewrite.mentions),
+        .ending = SLICE("\n"),
+        .out = out,
+    };
+    values_init(&rewrite.in_file);
+    bool done = survey(&rewrite, path, text, failure) && mark_stale(&rewrite, failure);
+    if (done) {
+        struct line line;
+        for (size_t number = 1; line_next(&text, &line); number++) {
+            write_line(&rewrite, &line, number);
+        }
+        write_additions(&rewrite);
+    }
+    values_free(&rewrite.in_file);
+    memory_free(rewrite.mentions);
+    return done;
+}
+
+bool rewrite_file(const struct values *values, const char *path, struct failure *failure)
+{
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    if (!exists && errno != ENOENT) {
+        return fail(failure, "%s", strerror(errno));
+    }
+    if (exists && !S_ISREG(status.st_mode)) {
+        return fail(failure, "it is not a regular file");
+    }
+    struct buffer before = {0};
+    struct buffer after = {0};
+    bool done = (!exists || text_file_read(path, &before, failure)) &&
+                rewrite_text(values, path, buffer_slice(&before), &after, failure) &&
+                text_file_replace(path, buffer_slice(&after), failure);
+    buffer_free(&before);
+    buffer_free(&after);
+    return done;
+}

@@ -1,0 +1,67 @@
+#include "server/config/setting.h"
+
+enum {
+    LONGEST_COMPARED = 64
+};
+
+const char *setting_spelling(const struct setting *setting, size_t which)
+{
+    if (which == 0) {
+        return setting->name;
+    }
+    return which <= COUNT_OF(setting->aliases) ? setting->aliases[which - 1] : NULL;
+}
+
+const struct setting *setting_find(struct slice name)
+{
+    for (size_t index = 0; index < setting_count; index++) {
+        const struct setting *setting = &setting_table[index];
+        for (size_t which = 0; setting_spelling(setting, which); which++) {
+            if (slice_is(name, setting_spelling(setting, which))) {
+                return setting;
+            }
+        }
+    }
+    return NULL;
+}
+
+static size_t smaller(size_t left, size_t right)
+{
+    return left < right ? left : right;
+}
+
+/* Levenshtein's distance, a row at a time. */
+static size_t edit_distance(struct slice typed, const char *known)
+{
+    size_t length = smaller(typed.length, LONGEST_COMPARED);
+    size_t row[LONGEST_COMPARED + 1];
+    for (size_t column = 0; column <= length; column++) {
+        row[column] = column;
+    }
+    for (; *known; known++) {
+        size_t diagonal = row[0]++;
+        for (size_t column = 1; column <= length; column++) {
+            size_t replaced = diagonal + (ascii_lower(typed.data[column - 1]) != *known);
+            diagonal = row[column];
+            row[column] = smaller(replaced, smaller(row[column], row[column - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+const char *setting_nearest(struct slice name)
+{
+    const char *nearest = setting_table[0].name;
+    size_t shortest = SIZE_MAX;
+    for (size_t index = 0; index < setting_count; index++) {
+        const struct setting *setting = &setting_table[index];
+        for (size_t which = 0; setting_spelling(setting, which); which++) {
+            size_t distance = edit_distance(name, setting_spelling(setting, which));
+            if (distance < shortest) {
+                shortest = distance;
+                nearest = setting_spelling(setting, which);
+            }
+        }
+    }
+    return nearest;
+}

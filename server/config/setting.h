@@ -1,0 +1,90 @@
+/* A row of the table of settings, and how its values are spelled. */
+#pragma once
+
+#include "proto/buffer.h"
+#include "proto/failure.h"
+#include "server/commands/settings.h"
+
+enum setting_type {
+    /* One word. */
+    SETTING_BOOLEAN,
+    SETTING_INTEGER,
+    SETTING_BYTES,
+    SETTING_BYTES_OR_PERCENT,
+    SETTING_CHOICE,
+    SETTING_TEXT,
+    SETTING_FILE_NAME,
+    SETTING_HOST,
+    /* Several words, with spaces between. */
+    SETTING_CHOICES,
+    SETTING_NUMBERS,
+    SETTING_ADDRESSES,
+    SETTING_SAVE_POINTS,
+    SETTING_OUTPUT_LIMITS,
+    SETTING_PRIMARY,
+};
+
+enum setting_flag {
+    SETTING_IMMUTABLE = 1 << 0, /* CONFIG SET refuses it. */
+    SETTING_PROTECTED = 1 << 1, /* The same, for one that would let a client write any file. */
+    SETTING_SECRET = 1 << 2,
+    SETTING_LISTENER = 1 << 3,      /* The likely cause when a change cannot be applied. */
+    SETTING_READS_DEFAULT = 1 << 4, /* Ignored, and reading any other value back would mislead. */
+};
+
+/* A row with a `description` takes effect. A row with `lacking` accepts only its default. Any other
+ * is checked, remembered and reported as ignored. */
+struct setting {
+    const char *name;
+    enum setting_type type;
+    const char *initial; /* The default. */
+    int64_t least;
+    int64_t most;
+    int64_t raised_to;   /* A smaller value within the limits becomes this. */
+    const char *choices; /* Spaces between. What is stored is the position. */
+    unsigned flags;      /* enum setting_flag */
+    const char *aliases[2];
+    size_t field; /* Offset in struct settings, for a one-word setting that takes effect. */
+    const char *description;
+    const char *lacking; /* Why no other value can be honoured. */
+};
+
+extern const struct setting setting_table[];
+extern const size_t setting_count;
+
+static inline bool setting_takes_effect(const struct setting *setting)
+{
+    return setting->description != NULL;
+}
+
+static inline bool setting_is_ignored(const struct setting *setting)
+{
+    return !setting->description && !setting->lacking;
+}
+
+static inline bool setting_is_list(const struct setting *setting)
+{
+    return setting->type >= SETTING_CHOICES;
+}
+
+static inline size_t setting_index(const struct setting *setting)
+{
+    return (size_t)(setting - setting_table);
+}
+
+/* The name for 0, then the aliases, then NULL. */
+const char *setting_spelling(const struct setting *setting, size_t which);
+
+/* By name or alias, in any case. NULL if there is none. */
+const struct setting *setting_find(struct slice name);
+
+/* The name or alias that the fewest edits lead to. */
+const char *setting_nearest(struct slice name);
+
+/* Checks `text`, stores it in `settings` if it takes effect, and appends its one spelling to
+ * `canonical`, which starts empty. A failure leaves `settings` alone and never quotes the text. */
+bool setting_parse(const struct setting *setting, struct slice text, struct settings *settings,
+                   struct buffer *canonical, struct failure *failure);
+
+/* Frees the strings that setting_parse() stored. */
+void settings_free(struct settings *settings);

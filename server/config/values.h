@@ -1,0 +1,37 @@
+/* The current value of every setting. No I/O. */
+#pragma once
+
+#include "server/config/setting.h"
+
+struct value {
+    char *text; /* Canonical, so equal values are equal strings. */
+    bool given; /* It was set, if only to the default. */
+};
+
+struct values {
+    struct settings settings;
+    struct value *rows; /* In the table's order. */
+};
+
+/* Starts with the defaults. */
+void values_init(struct values *values);
+void values_free(struct values *values);
+
+static inline struct value *value_of(const struct values *values, const struct setting *setting)
+{
+    return &values->rows[setting_index(setting)];
+}
+
+/* A failure changes nothing. */
+bool values_set(struct values *values, const struct setting *setting, struct slice text,
+                struct failure *failure);
+
+/* Records a primary that REPLICAOF has already accepted. `host` is empty for none. */
+void values_set_primary(struct values *values, struct slice host, int port);
+
+/* What CONFIG GET answers. */
+const char *values_shown(const struct values *values, const struct setting *setting);
+
+/* Names an ignored setting for the log, with what it still reads as if that is not what was set. */
+void values_name_ignored(const struct values *values, const struct setting *setting,
+                         struct buffer *out);
