@@ -1,0 +1,240 @@
+"""deploy/up, run as a user runs it, on ports of the test's choosing."""
+
+import os
+import random
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from harness import WEIR, Connection, Reply, Servers, wait_until
+
+ROOT = Path(__file__).resolve().parents[2]
+UP = ROOT / "deploy" / "up"
+
+
+def call(port: int, *command: str) -> Reply:
+    with Connection.open("127.0.0.1", port) as connection:
+        return connection.call(*command)
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def run(*command: object, **environment: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        [str(word) for word in command],
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+
+
+@pytest.fixture
+def ports() -> list[int]:
+    """Three free ports in a row, below the range that the kernel gives to other tests."""
+    for _ in range(100):
+        first = random.SystemRandom().randrange(20000, 30000)
+        with ExitStack() as held:
+            try:
+                for port in range(first, first + 3):
+                    held.enter_context(socket.socket()).bind(("127.0.0.1", port))
+            except OSError:
+                continue
+            return [first, first + 1, first + 2]
+    raise AssertionError("found no three free ports in a row")
+
+
+@dataclass
+class Up:
+    process: subprocess.Popen[bytes]
+    output: Path
+
+    def wait_for(self, text: str) -> None:
+        wait_until(
+            lambda: text in self.output.read_text() or self.process.poll() is not None,
+            lambda: f"{text!r} in:\n{self.output.read_text()}",
+        )
+        assert text in self.output.read_text()
+
+
+@pytest.fixture
+def start_up(tmp_path: Path, ports: list[int]) -> Iterator[Callable[[], Up]]:
+    started: list[Up] = []
+
+    def start() -> Up:
+        output = tmp_path / f"output-{len(started)}"
+        options = [f"--port={ports[0]}", "--dir", tmp_path / "my data", "--server", WEIR.binary()]
+        with output.open("wb") as file:
+            # A shell cannot trap a signal that it inherits ignored, as background jobs do SIGINT.
+            command = ["env", "--default-signal", UP, *options]
+            process = subprocess.Popen(
+                command, stdout=file, stderr=file, cwd=tmp_path, start_new_session=True
+            )
+        started.append(Up(process, output))
+        started[-1].wait_for("Ctrl-C stops all three")
+        return started[-1]
+
+    yield start
+    for up in started:
+        up.process.terminate()
+        up.process.wait(60)
+    for log in tmp_path.glob("my data/*/weir.log"):
+        assert "Sanitizer" not in log.read_text()
+
+
+def test_the_commands_that_it_suggests_work(start_up: Callable[[], Up], ports: list[int]) -> None:
+    lines = start_up().output.read_text().splitlines()
+    add, read, *others = [shlex.split(line) for line in lines if line.startswith("  redis-cli")]
+
+    entry_id = run(*add).stdout.strip()
+    entry = [entry_id.encode(), [b"item", b"tea", b"quantity", b"2"]]
+    wait_until(lambda: all(call(port, "XRANGE", "orders", "-", "+") == [entry] for port in ports))
+    assert entry_id in run(*read).stdout
+    created, delivered, info = (run(*command).stdout for command in others)
+    assert created == "OK\n"
+    assert entry_id in delivered
+    assert "connected_slaves:2" in info
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=repr)
+def test_a_signal_from_the_terminal_stops_all_three(
+    start_up: Callable[[], Up], ports: list[int], number: int
+) -> None:
+    up = start_up()
+    os.killpg(up.process.pid, number)
+    assert up.process.wait(60) == 0
+    assert not any(map(is_listening, ports))
+
+
+def test_the_servers_do_not_outlive_a_killed_script(
+    start_up: Callable[[], Up], ports: list[int]
+) -> None:
+    start_up().process.kill()
+    wait_until(lambda: not any(map(is_listening, ports)), "the servers to stop")
+
+
+def test_the_data_is_there_on_the_next_run(start_up: Callable[[], Up], ports: list[int]) -> None:
+    first = start_up()
+    assert call(ports[0], "SET", "kept", "yes") == "OK"
+    first.process.terminate()
+    first.process.wait(60)
+
+    start_up()
+    assert [call(port, "GET", "kept") for port in ports] == [b"yes"] * 3
+
+
+def test_the_replicas_outlive_the_primary(start_up: Callable[[], Up], ports: list[int]) -> None:
+    up = start_up()
+    with pytest.raises(ConnectionError):
+        call(ports[0], "SHUTDOWN", "NOSAVE")
+    up.wait_for(f"port {ports[0]} exited with status 0")
+    assert call(ports[1], "REPLICAOF", "NO", "ONE") == "OK"
+    assert call(ports[1], "SET", "promoted", "yes") == "OK"
+
+
+@pytest.mark.parametrize("busy", range(3))
+def test_a_busy_port_gets_the_option_for_another(
+    tmp_path: Path, ports: list[int], busy: int
+) -> None:
+    with socket.create_server(("127.0.0.1", ports[busy])):
+        result = run(UP, "--port", ports[0], "--dir", tmp_path, "--server", WEIR.binary())
+    assert result.returncode == 1
+    assert f"port {ports[busy]} is in use" in result.stderr
+    assert "--port" in result.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_server_that_cannot_start_stops_the_others(tmp_path: Path, ports: list[int]) -> None:
+    (tmp_path / str(ports[2])).mkdir()
+    (tmp_path / str(ports[2]) / "dump.rdb").write_text("not an RDB file")
+    result = run(UP, "--port", ports[0], "--dir", tmp_path, "--server", WEIR.binary())
+    assert result.returncode == 1
+    assert f"the server on port {ports[2]} did not start" in result.stderr
+    assert "dump.rdb" in result.stderr
+    assert not any(map(is_listening, ports))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--port"], "--port needs a value"),
+        (["--port", "65534"], "from 1 to 65533"),
+        (["--port", "0"], "from 1 to 65533"),
+        (["--port", "1+1"], "from 1 to 65533"),
+        (["--prot", "7000"], "unknown option '--prot'"),
+    ],
+)
+def test_a_bad_option_is_named(arguments: list[str], message: str) -> None:
+    result = run(UP, *arguments)
+    assert result.returncode == 1
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("user_id", "missing", "has_sudo", "calls", "message"),
+    [
+        (0, "liblzf-dev", True, ["apt-get", "apt-get", "cmake"], "with apt: liblzf-dev\n"),
+        (1000, "liblzf-dev", True, ["sudo", "sudo", "cmake"], "needs sudo: liblzf-dev\n"),
+        (1000, "liblzf-dev", False, [], "apt-get install liblzf-dev\n"),
+        (1000, "nothing", True, ["cmake"], "cmake failed"),
+    ],
+)
+def test_it_installs_only_what_is_missing_and_uses_sudo_only_when_it_must(
+    tmp_path: Path,
+    ports: list[int],
+    user_id: int,
+    missing: str,
+    has_sudo: bool,
+    calls: list[str],
+    message: str,
+) -> None:
+    """The PATH holds only stand-ins that record their calls, and a cmake that ends the run."""
+    record = tmp_path / "calls"
+    record.touch()
+    note = f'echo "${{0##*/}}" >>"{record}"'
+    programs = {
+        "id": f"echo {user_id}",
+        "dpkg-query": f"[ \"$4\" != {missing} ] && echo 'ii '",
+        "apt-get": note,
+        "cmake": f"{note}; exit 1",
+        "redis-cli": note,
+    } | ({"sudo": note} if has_sudo else {})
+    for name, script in programs.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    for name in ("bash", "dirname", "env", "realpath"):
+        (tmp_path / name).symlink_to(str(shutil.which(name)))
+
+    result = run(UP, "--port", ports[0], PATH=str(tmp_path))
+    assert record.read_text().split() == calls
+    assert message in result.stdout + result.stderr
+
+
+def test_the_health_check_needs_the_password_and_a_live_link(servers: Servers) -> None:
+    def health(port: int, password: str) -> tuple[int, str]:
+        result = run(ROOT / "deploy" / "weir-health", port, WEIR_PASSWORD=password)
+        return result.returncode, result.stdout.strip()
+
+    password = "två $ord"
+    primary = servers.start("--requirepass", password)
+    replica = servers.replica_of(primary)
+    assert health(primary.port, password) == (0, "healthy: primary")
+    assert health(primary.port, "") == (1, "unhealthy: NOAUTH Authentication required.")
+    assert health(primary.port, "wrong")[1].startswith("unhealthy: WRONGPASS")
+    assert health(replica.port, "") == (0, "healthy: replica")
+
+    unused = servers.free_port()
+    assert replica.call("REPLICAOF", "127.0.0.1", unused) == "OK"
+    assert health(replica.port, "") == (1, "unhealthy: the link to the primary is down")
+    assert health(unused, "") == (1, f"unhealthy: nothing listens on port {unused}")
