@@ -20,3 +20,24 @@ size_t pubsub_count_for(const struct client *client, enum subscription_kind kind
 
 /* How many channels or patterns have a subscriber. */
 size_t pubsub_topic_count(const struct pubsub *pubsub, enum subscription_kind kind);
+
+/* Each does nothing if the client already is, or is not, subscribed. */
+void pubsub_subscribe(struct pubsub *pubsub, struct client *client, enum subscription_kind kind,
+                      struct slice name);
+void pubsub_unsubscribe(struct pubsub *pubsub, struct client *client, enum subscription_kind kind,
+                        struct slice name);
+
+/* The client must have a subscription of this kind. Borrowed until that ends. */
+struct slice pubsub_oldest_for(const struct client *client, enum subscription_kind kind);
+
+size_t pubsub_subscriber_count(const struct pubsub *pubsub, enum subscription_kind kind,
+                               struct slice name);
+
+typedef void topic_visitor(void *context, struct slice name);
+void pubsub_each_topic(const struct pubsub *pubsub, enum subscription_kind kind,
+                       topic_visitor *visit, void *context);
+
+/* Sends a message to a channel, and so to the patterns that match it, or to a shard channel.
+ * Returns how many copies went out. */
+size_t pubsub_publish(struct pubsub *pubsub, enum subscription_kind kind, struct slice channel,
+                      struct slice message);
