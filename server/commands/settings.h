@@ -31,7 +31,7 @@ enum {
     MOST_SAVE_POINTS = 16
 };
 
-struct settings {
+struct settings { /* NOLINT(clang-analyzer-optin.performance.Padding): there is only one. */
     /* Process */
     char *config_file; /* Absolute, or "". */
     char *dir;         /* Absolute once loaded; it is the working directory. */

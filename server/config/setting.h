@@ -34,7 +34,7 @@ enum setting_flag {
 
 /* A row with a `description` takes effect. A row with `lacking` accepts only its default. Any other
  * is checked, remembered and reported as ignored. */
-struct setting {
+struct setting { /* NOLINT(clang-analyzer-optin.performance.Padding): in the order of a row. */
     const char *name;
     enum setting_type type;
     const char *initial; /* The default. */
