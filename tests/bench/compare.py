@@ -1,0 +1,79 @@
+"""Measures Weir beside Redis 8.8, and prints a table. Exits with 1 if Weir misses a target."""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+
+from harness import REDIS_88, WEIR, Kind, Servers
+from measuring import Figures
+from scenarios import SCENARIOS, Scenario
+
+LEAST_ROUNDS = 5
+# Enough for the kernel's 10 ms of CPU accounting to measure, and whole requests of any workload.
+ENTRIES_UNIT = 100_000
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
+    parser.add_argument("scenarios", nargs="*", help=f"of {', '.join(SCENARIOS)}; default: all")
+    parser.add_argument("--rounds", type=int, default=LEAST_ROUNDS, help="default: %(default)s")
+    parser.add_argument("--entries", type=int, default=2_000_000, help="default: %(default)s")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.scenarios) - set(SCENARIOS):
+        parser.error(f"no such scenario: {', '.join(sorted(unknown))}")
+    if arguments.rounds < LEAST_ROUNDS:
+        parser.error(f"--rounds must be at least {LEAST_ROUNDS}")
+    if arguments.entries <= 0 or arguments.entries % ENTRIES_UNIT:
+        parser.error(f"--entries must be a positive multiple of {ENTRIES_UNIT}")
+    return arguments
+
+
+def measure(scenario: Scenario, rounds: int, entries: int) -> dict[Kind, list[Figures]]:
+    """The servers take turns, and turns at going first, so that drift weighs on both alike."""
+    results: dict[Kind, list[Figures]] = {WEIR: [], REDIS_88: []}
+    for number in range(rounds):
+        for kind in (WEIR, REDIS_88) if number % 2 else (REDIS_88, WEIR):
+            with tempfile.TemporaryDirectory() as directory, Servers(Path(directory)) as servers:
+                results[kind].append(scenario.measure(servers, kind, entries))
+    return results
+
+
+def with_spread(values: list[float]) -> str:
+    digits = 2 if median(values) < 10 else 0
+    return f"{median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
+
+
+def report(scenario: Scenario, results: dict[Kind, list[Figures]]) -> bool:
+    """Prints the scenario's rows. False if it missed a target."""
+    all_met = True
+    for index, figure in enumerate(results[WEIR][0]):
+        weir, redis = ([one[figure] for one in results[kind]] for kind in (WEIR, REDIS_88))
+        ratio = median(weir) / median(redis)
+        verdict = f"{ratio:.2f}"
+        if target := scenario.targets.get(figure):
+            all_met &= ratio <= target
+            verdict += f" (target {target:.2f}: {'met' if ratio <= target else 'MISSED'})"
+        summary = "" if index else scenario.summary
+        cells = (summary, figure, with_spread(weir), with_spread(redis), verdict)
+        print(f"| {' | '.join(cells)} |", flush=True)
+    return all_met
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    print(
+        f"Medians (least to most) of {arguments.rounds} rounds of {arguments.entries:,} entries; "
+        f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f} at the start.\n\n"
+        "| Scenario | Figure | Weir | Redis 8.8 | Ratio |\n|---|---|---|---|---|",
+        flush=True,
+    )
+    chosen = [SCENARIOS[name] for name in arguments.scenarios or SCENARIOS]
+    met = [report(one, measure(one, arguments.rounds, arguments.entries)) for one in chosen]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
