@@ -1,5 +1,443 @@
-#include "server/commands/families.h"
+/* INFO and TIME. Fields have Redis's names and order. One that measures something Weir lacks is
+ * given only where 0 is its true value. */
+#include <inttypes.h>
+#include <limits.h>
+#include <unistd.h>
 
-static const struct command commands[] = {{0}};
+#include "proto/memory.h"
+#include "proto/number.h"
+#include "proto/printable.h"
+#include "server/commands/admin/client_details.h"
+#include "server/commands/admin/process_facts.h"
+#include "server/commands/admin/saving.h"
+#include "server/commands/admin/version.h"
+#include "server/commands/clients.h"
+#include "server/commands/command_table.h"
+#include "server/commands/families.h"
+#include "server/commands/pubsub/pubsub.h"
+#include "server/commands/replication/replication.h"
+#include "server/commands/statistics.h"
+#include "server/commands/suspension.h"
+#include "server/commands/waiters.h"
+#include "server/commands/watches.h"
+#include "server/data/keyspace.h"
+#include "server/net/connection.h"
+
+static void add_number(struct buffer *out, const char *name, uint64_t value)
+{
+    buffer_format(out, "%s:%" PRIu64 "\r\n", name, value);
+}
+
+static void add_decimal(struct buffer *out, const char *name, double value)
+{
+    buffer_format(out, "%s:%.2f\r\n", name, value);
+}
+
+/* `names` are separated by spaces. */
+static void add_zeros(struct buffer *out, const char *names)
+{
+    while (*names) {
+        size_t length = strcspn(names, " ");
+        buffer_format(out, "%.*s:0\r\n", (int)length, names);
+        names += length + (names[length] == ' ');
+    }
+}
+
+static void append_escaped(struct buffer *out, struct slice text)
+{
+    for (size_t index = 0; index < text.length; index++) {
+        out->length += printable_byte(text.data[index], buffer_reserve(out, 4));
+    }
+}
+
+static void add_text(struct buffer *out, const char *name, struct slice text)
+{
+    buffer_format(out, "%s:", name);
+    append_escaped(out, text);
+    buffer_append(out, SLICE("\r\n"));
+}
+
+static void add_fact(struct buffer *out, const char *name, void (*append)(struct buffer *out))
+{
+    struct buffer text = {0};
+    append(&text);
+    add_text(out, name, buffer_slice(&text));
+    buffer_free(&text);
+}
+
+/* The exact figure, then NAME_human. */
+static void add_size(struct buffer *out, const char *name, uint64_t bytes)
+{
+    add_number(out, name, bytes);
+    if (bytes < 1024) {
+        buffer_format(out, "%s_human:%" PRIu64 "B\r\n", name, bytes);
+        return;
+    }
+    const char *unit = "KMGTPE";
+    double scaled = (double)bytes / 1024;
+    for (uint64_t rest = bytes / 1024; rest >= 1024; rest /= 1024) {
+        scaled /= 1024;
+        unit++;
+    }
+    buffer_format(out, "%s_human:%.2f%c\r\n", name, scaled, *unit);
+}
+
+static double ratio(uint64_t part, uint64_t whole)
+{
+    return whole ? (double)part / (double)whole : 0;
+}
+
+/* NAME_ratio and NAME_bytes: by how much `outer` exceeds `inner`. */
+static void add_overhead(struct buffer *out, const char *name, size_t outer, size_t inner)
+{
+    buffer_format(out, "%s_ratio:%.2f\r\n%s_bytes:%" PRId64 "\r\n", name, ratio(outer, inner), name,
+                  (int64_t)outer - (int64_t)inner);
+}
+
+static void describe_server(struct services *services, struct buffer *out)
+{
+    const struct settings *settings = services->settings;
+    int64_t uptime = (clock_monotonic_ms(&services->clock) - services->started_ms) / 1000;
+    add_text(out, "redis_version", SLICE(REDIS_VERSION));
+    add_text(out, "weir_version", SLICE(WEIR_VERSION));
+    /* As a Redis that was built from a release, outside git. */
+    add_text(out, "redis_git_sha1", SLICE("00000000"));
+    add_zeros(out, "redis_git_dirty");
+    add_text(out, "redis_mode", SLICE("standalone"));
+    add_fact(out, "os", process_append_system_name);
+    add_number(out, "arch_bits", sizeof(void *) * CHAR_BIT);
+    add_text(out, "monotonic_clock", SLICE("POSIX clock_gettime"));
+    add_text(out, "multiplexing_api", SLICE("epoll"));
+    buffer_format(out, "gcc_version:%d.%d.%d\r\n", __GNUC__, __GNUC_MINOR__, __GNUC_PATCHLEVEL__);
+    add_number(out, "process_id", (uint64_t)getpid());
+    add_text(out, "run_id", slice_of(services->run_id));
+    add_number(out, "tcp_port", (uint64_t)settings->port);
+    add_number(out, "server_time_usec", (uint64_t)clock_unix_us(&services->clock));
+    add_number(out, "uptime_in_seconds", (uint64_t)uptime);
+    add_number(out, "uptime_in_days", (uint64_t)uptime / (24 * 60 * 60));
+    add_number(out, "hz", TICKS_PER_SECOND);
+    add_number(out, "configured_hz", TICKS_PER_SECOND);
+    add_fact(out, "executable", process_append_executable);
+    add_text(out, "config_file", slice_of(settings->config_file));
+    add_zeros(out, "io_threads_active");
+    buffer_append(out, SLICE("listener0:name=tcp"));
+    for (size_t index = 0; index < settings->bind_count; index++) {
+        buffer_append(out, SLICE(",bind="));
+        append_escaped(out, slice_of(settings->bind[index]));
+    }
+    buffer_format(out, ",port=%" PRId64 "\r\n", settings->port);
+}
+
+struct client_totals {
+    size_t connected; /* Replicas are counted in the replication section. */
+    size_t blocked;
+    size_t subscribed;
+    size_t largest_input;
+    size_t largest_output;
+    size_t memory;
+    size_t replica_memory;
+};
+
+static size_t larger(size_t left, size_t right)
+{
+    return left > right ? left : right;
+}
+
+static struct client_totals total_clients(struct services *services)
+{
+    struct client_totals totals = {0};
+    LIST_FOR_EACH (item, clients_all(services->clients)) {
+        const struct client *client = CONTAINER_OF(item, struct client, link);
+        if (client->closing) {
+            continue;
+        }
+        if (client->kind == CLIENT_REPLICA) {
+            totals.replica_memory += client_memory(client);
+        } else {
+            totals.connected++;
+            totals.memory += client_memory(client);
+        }
+        totals.blocked += client_is_blocked(client);
+        totals.subscribed += client->subscriptions != NULL;
+        totals.largest_input =
+            larger(totals.largest_input, connection_input(client->connection)->capacity);
+        totals.largest_output =
+            larger(totals.largest_output, outbox_unsent(connection_outbox(client->connection)));
+    }
+    return totals;
+}
+
+static void describe_clients(struct services *services, struct buffer *out)
+{
+    struct client_totals totals = total_clients(services);
+    add_number(out, "connected_clients", totals.connected);
+    add_zeros(out, "cluster_connections");
+    add_number(out, "maxclients", (uint64_t)services->settings->maxclients);
+    add_number(out, "client_recent_max_input_buffer", totals.largest_input);
+    add_number(out, "client_recent_max_output_buffer", totals.largest_output);
+    add_number(out, "blocked_clients", totals.blocked);
+    add_zeros(out, "tracking_clients");
+    add_number(out, "pubsub_clients", totals.subscribed);
+    add_number(out, "watching_clients", watches_client_count(services->watches));
+    add_number(out, "clients_in_timeout_table", suspensions_timed_count(services->suspensions));
+    add_number(out, "total_watched_keys", watches_key_count(services->watches));
+    add_number(out, "total_blocking_keys", blocking_key_count(services->blocking));
+}
+
+static void describe_memory(struct services *services, struct buffer *out)
+{
+    size_t used = memory_used();
+    size_t peak = larger(services->statistics->peak_memory, used);
+    services->statistics->peak_memory = peak;
+    size_t resident = process_resident_bytes();
+    struct allocator_facts allocator = process_allocator();
+    struct client_totals clients = total_clients(services);
+    size_t log = replication_memory(services->replication);
+
+    add_size(out, "used_memory", used);
+    add_size(out, "used_memory_rss", resident);
+    add_size(out, "used_memory_peak", peak);
+    buffer_format(out, "used_memory_peak_perc:%.2f%%\r\n", 100 * ratio(used, peak));
+    if (allocator.allocated) {
+        add_number(out, "allocator_allocated", allocator.allocated);
+        add_number(out, "allocator_active", allocator.active);
+        add_number(out, "allocator_resident", allocator.resident);
+    }
+    add_size(out, "total_system_memory", process_system_memory_bytes());
+    add_size(out, "used_memory_lua", 0);
+    add_zeros(out, "used_memory_vm_eval used_memory_scripts_eval number_of_cached_scripts "
+                   "number_of_functions number_of_libraries used_memory_vm_functions");
+    add_size(out, "used_memory_vm_total", 0);
+    add_zeros(out, "used_memory_functions");
+    add_size(out, "used_memory_scripts", 0);
+    add_size(out, "maxmemory", 0);
+    add_text(out, "maxmemory_policy", SLICE("noeviction"));
+    if (allocator.allocated) {
+        add_overhead(out, "allocator_frag", allocator.active, allocator.allocated);
+        add_overhead(out, "allocator_rss", allocator.resident, allocator.active);
+        add_overhead(out, "rss_overhead", resident, allocator.resident);
+    }
+    add_overhead(out, "mem_fragmentation", resident, used);
+    add_number(out, "mem_replication_backlog", log);
+    add_number(out, "mem_total_replication_buffers", log);
+    add_number(out, "mem_clients_slaves", clients.replica_memory);
+    add_number(out, "mem_clients_normal", clients.memory);
+    add_zeros(out, "mem_cluster_links mem_aof_buffer");
+    add_text(out, "mem_allocator", slice_of(allocator.name));
+    add_zeros(out, "active_defrag_running lazyfree_pending_objects lazyfreed_objects");
+}
+
+static void describe_persistence(struct services *services, struct buffer *out)
+{
+    saving_describe(services->saving, out);
+}
+
+static void describe_traffic(struct services *services, struct buffer *out)
+{
+    const struct statistics *statistics = services->statistics;
+    const struct traffic *traffic = network_traffic(services->network);
+    add_number(out, "total_connections_received", statistics->connections_received);
+    add_number(out, "total_commands_processed", statistics->commands);
+    add_number(out, "instantaneous_ops_per_sec",
+               (uint64_t)statistics_rate(statistics, RATE_COMMANDS));
+    add_number(out, "total_net_input_bytes", traffic->bytes_in);
+    add_number(out, "total_net_output_bytes", traffic->bytes_out);
+    add_number(out, "total_net_repl_input_bytes", statistics->replication_bytes_in);
+    add_number(out, "total_net_repl_output_bytes", statistics->replication_bytes_out);
+    add_decimal(out, "instantaneous_input_kbps", statistics_rate(statistics, RATE_BYTES_IN) / 1024);
+    add_decimal(out, "instantaneous_output_kbps",
+                statistics_rate(statistics, RATE_BYTES_OUT) / 1024);
+    add_decimal(out, "instantaneous_input_repl_kbps",
+                statistics_rate(statistics, RATE_REPLICATION_BYTES_IN) / 1024);
+    add_decimal(out, "instantaneous_output_repl_kbps",
+                statistics_rate(statistics, RATE_REPLICATION_BYTES_OUT) / 1024);
+}
+
+static void describe_stats(struct services *services, struct buffer *out)
+{
+    const struct statistics *statistics = services->statistics;
+    const struct traffic *traffic = network_traffic(services->network);
+    const struct pubsub *pubsub = services->pubsub;
+    describe_traffic(services, out);
+    add_number(out, "rejected_connections", statistics->connections_rejected);
+    add_number(out, "sync_full", statistics->full_syncs);
+    add_number(out, "sync_partial_ok", statistics->partial_syncs);
+    add_number(out, "sync_partial_err", statistics->partial_syncs_refused);
+    add_zeros(out, "expired_subkeys expired_subkeys_active");
+    add_number(out, "expired_keys", statistics->expired_keys);
+    add_zeros(out, "evicted_keys evicted_clients evicted_scripts total_eviction_exceeded_time "
+                   "current_eviction_exceeded_time");
+    add_number(out, "keyspace_hits", statistics->keyspace_hits);
+    add_number(out, "keyspace_misses", statistics->keyspace_misses);
+    add_number(out, "pubsub_channels", pubsub_topic_count(pubsub, SUBSCRIPTION_CHANNEL));
+    add_number(out, "pubsub_patterns", pubsub_topic_count(pubsub, SUBSCRIPTION_PATTERN));
+    add_number(out, "pubsubshard_channels", pubsub_topic_count(pubsub, SUBSCRIPTION_SHARD));
+    add_number(out, "latest_fork_usec", statistics->latest_fork_us);
+    add_number(out, "total_forks", statistics->forks);
+    add_zeros(out, "migrate_cached_sockets slave_expires_tracked_keys active_defrag_hits "
+                   "active_defrag_misses active_defrag_key_hits active_defrag_key_misses "
+                   "total_active_defrag_time current_active_defrag_time tracking_total_keys "
+                   "tracking_total_items tracking_total_prefixes");
+    add_number(out, "unexpected_error_replies", statistics->unexpected_error_replies);
+    add_number(out, "total_error_replies", statistics->error_replies);
+    add_number(out, "total_reads_processed", traffic->reads);
+    add_number(out, "total_writes_processed", traffic->writes);
+    add_zeros(out, "io_threaded_reads_processed io_threaded_writes_processed");
+    add_number(out, "client_query_buffer_limit_disconnections",
+               statistics->query_limit_disconnections);
+    add_number(out, "client_output_buffer_limit_disconnections",
+               statistics->output_limit_disconnections);
+    add_number(out, "eventloop_cycles", statistics->turns);
+    add_number(out, "acl_access_denied_auth", statistics->denied_authentications);
+    add_zeros(out, "acl_access_denied_cmd acl_access_denied_key acl_access_denied_channel");
+}
+
+static void describe_replication(struct services *services, struct buffer *out)
+{
+    replication_describe(services->replication, out);
+}
+
+static void add_processor_time(struct buffer *out, const char *suffix, enum processor_user user)
+{
+    struct processor_time time = process_processor_time(user);
+    buffer_format(out, "used_cpu_sys%s:%.6f\r\nused_cpu_user%s:%.6f\r\n", suffix,
+                  time.system_seconds, suffix, time.user_seconds);
+}
+
+static void describe_cpu(struct services *services, struct buffer *out)
+{
+    (void)services;
+    add_processor_time(out, "", PROCESSOR_PROCESS);
+    add_processor_time(out, "_children", PROCESSOR_CHILDREN);
+    add_processor_time(out, "_main_thread", PROCESSOR_THIS_THREAD);
+}
+
+static void add_command_counters(struct buffer *out, const struct command_entry *entries,
+                                 size_t count)
+{
+    for (size_t index = 0; index < count; index++) {
+        const struct command_entry *entry = &entries[index];
+        const struct command_counters *counters = &entry->counters;
+        if (counters->calls || counters->rejected || counters->failed) {
+            buffer_format(out,
+                          "cmdstat_%s:calls=%" PRIu64 ",usec=%" PRIu64
+                          ",usec_per_call=%.2f,rejected_calls=%" PRIu64 ",failed_calls=%" PRIu64
+                          "\r\n",
+                          entry->command->name, counters->calls, counters->microseconds,
+                          ratio(counters->microseconds, counters->calls), counters->rejected,
+                          counters->failed);
+        }
+        add_command_counters(out, entry->subcommands, entry->subcommand_count);
+    }
+}
+
+static void describe_commands(struct services *services, struct buffer *out)
+{
+    size_t count;
+    const struct command_entry *entries = command_table_entries(services->commands, &count);
+    add_command_counters(out, entries, count);
+}
+
+static void describe_errors(struct services *services, struct buffer *out)
+{
+    const struct statistics *statistics = services->statistics;
+    for (size_t index = 0; index < statistics->error_code_count; index++) {
+        const struct error_count *error = &statistics->errors[index];
+        buffer_format(out, "errorstat_%s:count=%" PRIu64 "\r\n",
+                      printable(slice_of(error->code)).text, error->count);
+    }
+}
+
+static void describe_cluster(struct services *services, struct buffer *out)
+{
+    (void)services;
+    add_zeros(out, "cluster_enabled");
+}
+
+static void describe_keyspace(struct services *services, struct buffer *out)
+{
+    int64_t now_ms = clock_unix_ms(&services->clock);
+    unsigned count = keyspace_database_count(services->keyspace);
+    for (unsigned database = 0; database < count; database++) {
+        struct database_summary summary = keyspace_summary(services->keyspace, database);
+        if (summary.keys) {
+            bool has_time_left = summary.expiring && summary.average_expiry > now_ms;
+            buffer_format(out, "db%u:keys=%zu,expires=%zu,avg_ttl=%" PRId64 ",subexpiry=0\r\n",
+                          database, summary.keys, summary.expiring,
+                          has_time_left ? summary.average_expiry - now_ms : 0);
+        }
+    }
+}
+
+struct section {
+    const char *title;
+    void (*describe)(struct services *services, struct buffer *out); /* NULL if always empty. */
+    bool on_request;                                                 /* Not in "default". */
+};
+
+static const struct section sections[] = {
+    {"Server", describe_server},
+    {"Clients", describe_clients},
+    {"Memory", describe_memory},
+    {"Persistence", describe_persistence},
+    {"Stats", describe_stats},
+    {"Replication", describe_replication},
+    {"CPU", describe_cpu},
+    {"Modules", NULL},
+    {"Commandstats", describe_commands, .on_request = true},
+    {"Errorstats", describe_errors},
+    {"Cluster", describe_cluster},
+    {"Keyspace", describe_keyspace},
+};
+
+static bool is_selected(const struct call *call, const struct section *section)
+{
+    for (size_t index = 1; index < call->count; index++) {
+        struct slice name = call->arguments[index];
+        if (slice_is(name, section->title) || slice_is(name, "all") ||
+            slice_is(name, "everything") || (slice_is(name, "default") && !section->on_request)) {
+            return true;
+        }
+    }
+    return call->count == 1 && !section->on_request;
+}
+
+static void command_info(struct call *call)
+{
+    struct buffer text = {0};
+    for (size_t index = 0; index < COUNT_OF(sections); index++) {
+        const struct section *section = &sections[index];
+        if (is_selected(call, section)) {
+            buffer_format(&text, "%s# %s\r\n", text.length ? "\r\n" : "", section->title);
+            if (section->describe) {
+                section->describe(call->services, &text);
+            }
+        }
+    }
+    reply_verbatim(call->reply, buffer_slice(&text));
+    buffer_free(&text);
+}
+
+static void reply_digits(struct reply *reply, int64_t number)
+{
+    char digits[NUMBER_TEXT_SIZE];
+    reply_bulk(reply, (struct slice){digits, number_format(number, digits)});
+}
+
+static void command_time(struct call *call)
+{
+    int64_t now_us = clock_unix_us(&call->services->clock);
+    reply_array(call->reply, 2);
+    reply_digits(call->reply, now_us / 1000000);
+    reply_digits(call->reply, now_us % 1000000);
+}
+
+static const struct command commands[] = {
+    {"info", -1, COMMAND_LOADING | COMMAND_STALE | COMMAND_DANGEROUS, .handler = command_info,
+     .syntax = "[section ...]", .summary = "Reports the server's state and counters."},
+    {"time", 1, COMMAND_LOADING | COMMAND_STALE | COMMAND_FAST, .handler = command_time,
+     .syntax = "", .summary = "Gives the server's Unix time, as seconds and microseconds."},
+    {0},
+};
 
 const struct command_family info_family = {"server", commands};
