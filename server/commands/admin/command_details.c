@@ -1,0 +1,281 @@
+#include "server/commands/admin/command_details.h"
+
+#include "proto/invariant.h"
+#include "server/commands/admin/syntax.h"
+
+enum {
+    MOST_LABELS = 16
+};
+
+/* Flags or categories, gathered so that they can be counted before they are written. */
+struct labels {
+    const char *names[MOST_LABELS];
+    size_t count;
+};
+
+static void label_if(struct labels *labels, bool applies, const char *name)
+{
+    if (applies) {
+        INVARIANT(labels->count < MOST_LABELS);
+        labels->names[labels->count++] = name;
+    }
+}
+
+static void reply_labels(struct reply *reply, const struct labels *labels)
+{
+    reply_set(reply, labels->count);
+    for (size_t index = 0; index < labels->count; index++) {
+        reply_status(reply, labels->names[index]);
+    }
+}
+
+static void reply_text_field(struct reply *reply, const char *name, struct slice value)
+{
+    reply_text(reply, name);
+    reply_bulk(reply, value);
+}
+
+static void reply_integer_field(struct reply *reply, const char *name, int64_t value)
+{
+    reply_text(reply, name);
+    reply_integer(reply, value);
+}
+
+static struct labels flags_of(const struct command *command)
+{
+    unsigned flags = command->flags;
+    struct labels labels = {0};
+    label_if(&labels, flags & COMMAND_WRITE, "write");
+    label_if(&labels, flags & COMMAND_READONLY, "readonly");
+    label_if(&labels, flags & COMMAND_DENYOOM, "denyoom");
+    label_if(&labels, flags & COMMAND_ADMIN, "admin");
+    label_if(&labels, flags & COMMAND_PUBSUB, "pubsub");
+    label_if(&labels, flags & COMMAND_NOSCRIPT, "noscript");
+    label_if(&labels, flags & COMMAND_BLOCKING, "blocking");
+    label_if(&labels, flags & COMMAND_LOADING, "loading");
+    label_if(&labels, flags & COMMAND_STALE, "stale");
+    label_if(&labels, flags & COMMAND_FAST, "fast");
+    label_if(&labels, flags & COMMAND_NO_AUTH, "no_auth");
+    label_if(&labels, flags & COMMAND_NO_MULTI, "no_multi");
+    label_if(&labels, command->keys.find != NULL, "movablekeys");
+    return labels;
+}
+
+/* A row that only holds subcommands never runs, so its group gives it no category. */
+static bool runs_in_group(const struct command_entry *entry, const char *group)
+{
+    return entry->command->handler && strcmp(entry->family->group, group) == 0;
+}
+
+static struct labels categories_of(const struct command_entry *entry)
+{
+    unsigned flags = entry->command->flags;
+    struct labels labels = {0};
+    label_if(&labels, runs_in_group(entry, "generic"), "@keyspace");
+    label_if(&labels, flags & COMMAND_READONLY, "@read");
+    label_if(&labels, flags & COMMAND_WRITE, "@write");
+    label_if(&labels, runs_in_group(entry, "string"), "@string");
+    label_if(&labels, runs_in_group(entry, "stream"), "@stream");
+    label_if(&labels, flags & COMMAND_PUBSUB, "@pubsub");
+    label_if(&labels, flags & COMMAND_ADMIN, "@admin");
+    label_if(&labels, flags & COMMAND_FAST, "@fast");
+    label_if(&labels, !(flags & COMMAND_FAST), "@slow");
+    label_if(&labels, flags & COMMAND_BLOCKING, "@blocking");
+    label_if(&labels, flags & (COMMAND_ADMIN | COMMAND_DANGEROUS), "@dangerous");
+    label_if(&labels, runs_in_group(entry, "connection"), "@connection");
+    label_if(&labels, runs_in_group(entry, "transactions"), "@transaction");
+    label_if(&labels, runs_in_group(entry, "scripting"), "@scripting");
+    return labels;
+}
+
+bool command_in_category(const struct command_entry *entry, struct slice name)
+{
+    struct labels categories = categories_of(entry);
+    for (size_t index = 0; index < categories.count; index++) {
+        if (slice_is(name, categories.names[index] + 1)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void reply_key_flags(struct reply *reply, const struct command *command)
+{
+    unsigned access = command->keys.access;
+    bool is_channel = command->flags & COMMAND_PUBSUB;
+    bool changes = access & (KEY_ACCESS_INSERT | KEY_ACCESS_UPDATE | KEY_ACCESS_DELETE);
+    struct labels labels = {0};
+    label_if(&labels, is_channel, "not_key");
+    label_if(&labels, !is_channel, changes ? "RW" : "RO");
+    label_if(&labels, access & KEY_ACCESS_READ, "access");
+    label_if(&labels, access & KEY_ACCESS_UPDATE, "update");
+    label_if(&labels, access & KEY_ACCESS_INSERT, "insert");
+    label_if(&labels, access & KEY_ACCESS_DELETE, "delete");
+    reply_labels(reply, &labels);
+}
+
+/* Opens one half of a key specification. The caller writes its `fields`. */
+static void reply_key_rule(struct reply *reply, const char *half, const char *type, size_t fields)
+{
+    reply_text(reply, half);
+    reply_map(reply, 2);
+    reply_text_field(reply, "type", slice_of(type));
+    reply_text(reply, "spec");
+    reply_map(reply, fields);
+}
+
+static void reply_search_at(struct reply *reply, int64_t index)
+{
+    reply_key_rule(reply, "begin_search", "index", 1);
+    reply_integer_field(reply, "index", index);
+}
+
+/* With a `limit` of n, the keys are the first nth of the arguments that are left. */
+static void reply_key_range(struct reply *reply, int64_t last, int64_t step, int64_t limit)
+{
+    reply_key_rule(reply, "find_keys", "range", 3);
+    reply_integer_field(reply, "lastkey", last);
+    reply_integer_field(reply, "keystep", step);
+    reply_integer_field(reply, "limit", limit);
+}
+
+/* Keys that move follow a keyword or their count, and the syntax shows which. */
+static void reply_movable_keys(struct reply *reply, const struct command *command)
+{
+    struct syntax syntax;
+    syntax_parse(&syntax, command->syntax);
+    int64_t position = strchr(command->name, '|') ? 2 : 1;
+    for (const struct syntax_node *node = syntax.arguments; node; node = node->next) {
+        if (node->kind == SYNTAX_KEY && node->keyword.length) {
+            reply_key_rule(reply, "begin_search", "keyword", 2);
+            reply_text_field(reply, "keyword", node->keyword);
+            reply_integer_field(reply, "startfrom", position);
+            reply_key_range(reply, -1, 1, (int64_t)syntax_count(node));
+            return;
+        }
+        if (slice_equal(node->name, SLICE("numkeys")) && node->next) {
+            reply_search_at(reply, position);
+            reply_key_rule(reply, "find_keys", "keynum", 3);
+            reply_integer_field(reply, "keynumidx", 0);
+            reply_integer_field(reply, "firstkey", 1);
+            reply_integer_field(reply, "keystep", (int64_t)syntax_fewest_words(node->next));
+            return;
+        }
+        position += (int64_t)syntax_fewest_words(node);
+    }
+    /* This tells a client to ask COMMAND GETKEYS. */
+    reply_key_rule(reply, "begin_search", "unknown", 0);
+    reply_key_rule(reply, "find_keys", "unknown", 0);
+}
+
+/* A row has one range of keys, so it has one specification at most. */
+static void reply_key_specifications(struct reply *reply, const struct command *command)
+{
+    const struct key_positions *keys = &command->keys;
+    if (!keys->first && !keys->find) {
+        reply_set(reply, 0);
+        return;
+    }
+    reply_set(reply, 1);
+    reply_map(reply, 3);
+    reply_text(reply, "flags");
+    reply_key_flags(reply, command);
+    if (keys->find) {
+        reply_movable_keys(reply, command);
+    } else {
+        reply_search_at(reply, keys->first);
+        reply_key_range(reply, keys->last < 0 ? keys->last : keys->last - keys->first, keys->step,
+                        0);
+    }
+}
+
+void reply_command_info(struct reply *reply, const struct command_entry *entry)
+{
+    const struct command *command = entry->command;
+    struct labels flags = flags_of(command);
+    struct labels categories = categories_of(entry);
+    reply_array(reply, 10);
+    reply_text(reply, command->name);
+    reply_integer(reply, command->arity);
+    reply_labels(reply, &flags);
+    reply_integer(reply, command->keys.first);
+    reply_integer(reply, command->keys.last);
+    reply_integer(reply, command->keys.step);
+    reply_labels(reply, &categories);
+    reply_set(reply, 0); /* Tips, which are for cluster clients. */
+    reply_key_specifications(reply, command);
+    if (entry->subcommand_count) {
+        reply_array(reply, entry->subcommand_count);
+    } else {
+        reply_set(reply, 0);
+    }
+    for (size_t index = 0; index < entry->subcommand_count; index++) {
+        reply_command_info(reply, &entry->subcommands[index]);
+    }
+}
+
+static void reply_arguments(struct reply *reply, const struct syntax_node *first);
+
+static void reply_argument(struct reply *reply, const struct syntax_node *node)
+{
+    static const char *const types[] = {
+        [SYNTAX_VALUE] = "string", [SYNTAX_KEY] = "key",     [SYNTAX_KEYWORD] = "pure-token",
+        [SYNTAX_CHOICE] = "oneof", [SYNTAX_BLOCK] = "block",
+    };
+    struct labels flags = {0};
+    label_if(&flags, node->optional, "optional");
+    label_if(&flags, node->repeats, "multiple");
+    label_if(&flags, node->keyword_repeats, "multiple_token");
+    bool is_key = node->kind == SYNTAX_KEY;
+
+    reply_map(reply, 3 + (size_t)is_key + (node->keyword.length > 0) + (flags.count > 0));
+    reply_text_field(reply, "name", node->name);
+    reply_text_field(reply, "type", slice_of(types[node->kind]));
+    if (!node->children) {
+        reply_text_field(reply, "display_text", node->name);
+    }
+    if (is_key) {
+        reply_integer_field(reply, "key_spec_index", 0);
+    }
+    if (node->keyword.length) {
+        reply_text_field(reply, "token", node->keyword);
+    }
+    if (flags.count) {
+        reply_text(reply, "flags");
+        reply_labels(reply, &flags);
+    }
+    if (node->children) {
+        reply_arguments(reply, node->children);
+    }
+}
+
+static void reply_arguments(struct reply *reply, const struct syntax_node *first)
+{
+    reply_text(reply, "arguments");
+    reply_array(reply, syntax_count(first));
+    for (const struct syntax_node *node = first; node; node = node->next) {
+        reply_argument(reply, node);
+    }
+}
+
+void reply_command_docs(struct reply *reply, const struct command_entry *entry)
+{
+    const struct command *command = entry->command;
+    struct syntax syntax;
+    syntax_parse(&syntax, command->syntax);
+
+    reply_text(reply, command->name);
+    reply_map(reply, 2 + (size_t)(syntax.arguments != NULL) + (entry->subcommand_count > 0));
+    reply_text_field(reply, "summary", slice_of(command->summary));
+    reply_text_field(reply, "group", slice_of(entry->family->group));
+    if (syntax.arguments) {
+        reply_arguments(reply, syntax.arguments);
+    }
+    if (entry->subcommand_count) {
+        reply_text(reply, "subcommands");
+        reply_map(reply, entry->subcommand_count);
+    }
+    for (size_t index = 0; index < entry->subcommand_count; index++) {
+        reply_command_docs(reply, &entry->subcommands[index]);
+    }
+}

@@ -1,0 +1,17 @@
+/* One row of the command table, in the forms that COMMAND gives it. */
+#pragma once
+
+#include "proto/reply.h"
+#include "server/commands/command_table.h"
+
+/* Whether the row is in the ACL category `name`, which has no '@'. */
+bool command_in_category(const struct command_entry *entry, struct slice name);
+
+/* An element of COMMAND INFO. */
+void reply_command_info(struct reply *reply, const struct command_entry *entry);
+
+/* The name, then the map that COMMAND DOCS holds for it. */
+void reply_command_docs(struct reply *reply, const struct command_entry *entry);
+
+/* What the command may do to its keys. */
+void reply_key_flags(struct reply *reply, const struct command *command);
