@@ -2,7 +2,7 @@
  * No I/O and no clock. */
 #pragma once
 
-#include "server/data/stream/entry.h"
+#include "server/data/stream/packed.h"
 
 struct block;
 struct groups;
@@ -24,6 +24,9 @@ uint64_t stream_entries_added(const struct stream *stream);
 
 /* The ID of the first entry, or 0-0 if there is none. */
 struct stream_id stream_first_id(const struct stream *stream);
+
+/* The ID of the last entry, or 0-0 if there is none. */
+struct stream_id stream_top_id(const struct stream *stream);
 
 /* What the next ID must exceed. Its entry may be gone. */
 struct stream_id stream_last_id(const struct stream *stream);
@@ -76,7 +79,7 @@ bool stream_delete(struct stream *stream, struct stream_id id);
 struct stream_cursor {
     /* Private. */
     const struct block *block;
-    const char *bytes;
+    struct packed packed;
     uint32_t index;
     uint32_t offset;
     struct stream_id stop;
@@ -92,16 +95,26 @@ void stream_walk_backwards(const struct stream *stream, struct stream_id low, st
 /* False at the end. `out` is borrowed until the cursor next moves. */
 bool stream_next(struct stream_cursor *cursor, struct entry *out);
 
+/* The entries of one block. */
+struct span {
+    struct stream_id first_id;
+    struct stream_id last_id;
+    uint64_t count;
+};
+
+/* The first block that has an entry of `id` or above, if any. Reads only the index. */
+bool stream_span_from(const struct stream *stream, struct stream_id id, struct span *out);
+
 /* Which of the oldest entries to remove. */
 struct trim {
     bool by_id;
     uint64_t max_length;     /* Unless `by_id`: keep this many. */
     struct stream_id min_id; /* If `by_id`: keep this ID and those above. */
     bool whole_blocks;       /* Stop at the first block that has an entry to keep. */
-    uint64_t limit;          /* With `whole_blocks`: remove no more than this. 0 is no limit. */
+    uint64_t limit; /* Unless 0: stop at the first block that would take the count above this. */
 };
 
-/* How many entries, from the first on, `trim` covers. */
+/* How many entries, from the first on, `trim` covers. For whole blocks it reads only the index. */
 uint64_t stream_trim_count(const struct stream *stream, const struct trim *trim);
 
 /* Removes the first `count` entries, which must exist. */

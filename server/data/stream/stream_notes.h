@@ -1,8 +1,8 @@
 /* The state of a stream that Redis 7.0 cannot express, to and from notes (proto/note.h). */
 #pragma once
 
-#include "proto/failure.h"
-#include "proto/slice.h"
+#include "proto/note.h"
+#include "server/data/stream/idmp.h"
 
 struct keyspace;
 struct stream;
@@ -19,3 +19,7 @@ void stream_notes_each(const struct stream *stream, struct slice key, note_visit
 bool stream_note_apply_in(struct keyspace *keyspace, unsigned database, struct slice payload,
                           struct failure *failure);
 bool stream_note_apply(struct stream *stream, struct slice payload, struct failure *failure);
+
+/* Pieces of an idempotency note. The first has the settings and counters, and no records. */
+Weir__IdmpNote idmp_note(const struct idmp *idmp);
+Weir__IdmpRecord idmp_note_record(const struct idmp_record *record);

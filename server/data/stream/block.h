@@ -1,0 +1,86 @@
+/* The index entry of a block: all that is known without its bytes, and which of the entries in
+ * those bytes are gone. Removing an entry never changes the bytes. Private to the stream. */
+#pragma once
+
+#include "server/data/stream/packed.h"
+#include "server/data/stream/radix.h"
+
+/* An entry in the bytes, live or not, or the end of them. */
+struct place {
+    uint32_t index;
+    uint32_t offset;
+};
+
+struct marks {
+    size_t word_count;
+    uint64_t words[]; /* A set bit is a deleted entry. */
+};
+
+/* A block always has a live entry. */
+struct block {
+    struct radix_leaf leaf; /* Keyed by the base ID; its weight is the number of live entries. */
+    struct block *previous;
+    struct block *next;
+    struct stream_id first_id; /* Of the live entries. */
+    struct stream_id last_id;
+    char *bytes;
+    struct marks *deleted; /* NULL until an entry after the head is deleted. */
+    uint32_t size;
+    uint32_t head_offset; /* The first live entry. */
+    uint16_t head_index;
+    uint16_t count; /* Of the entries in the bytes. */
+};
+
+static inline uint32_t block_live(const struct block *block)
+{
+    return (uint32_t)block->leaf.node.weight;
+}
+
+static inline struct place block_head(const struct block *block)
+{
+    return (struct place){block->head_index, block->head_offset};
+}
+
+static inline struct place block_end(const struct block *block)
+{
+    return (struct place){block->count, block->size};
+}
+
+/* For an index from the head on. */
+static inline bool block_is_deleted(const struct block *block, uint32_t index)
+{
+    const struct marks *marks = block->deleted;
+    return marks && index / 64 < marks->word_count && marks->words[index / 64] >> index % 64 & 1;
+}
+
+/* The only way to the bytes of a sealed block. */
+struct packed block_open(const struct block *block);
+
+/* A block of one entry, with room for `capacity` bytes. */
+struct block *block_new(const struct packed_plan *plan, struct stream_id id, size_t capacity);
+
+/* The copy is in no list or tree, and has no spare room. */
+struct block *block_copy(const struct block *block);
+void block_free(struct block *block);
+
+/* Without spare room. */
+size_t block_memory(const struct block *block);
+
+/* These two are for a block that is not sealed. The caller makes room before it appends. */
+void block_set_capacity(struct block *block, size_t capacity);
+void block_append(struct block *block, const struct packed_plan *plan, struct stream_id id);
+
+/* The first place from the head on whose ID is `id` or greater. */
+struct place block_seek(const struct block *block, const struct packed *packed,
+                        struct stream_id id);
+
+/* Finds a live entry. */
+bool block_find(const struct block *block, struct stream_id id, struct place *place,
+                struct entry *entry);
+
+/* How many live entries have a smaller ID. */
+uint32_t block_count_before(const struct block *block, struct stream_id id);
+
+/* Both must leave a live entry. */
+void block_drop_first(struct block *block, uint32_t count);
+void block_delete(struct block *block, struct place place, struct stream_id id);

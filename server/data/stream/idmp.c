@@ -1,0 +1,238 @@
+#include "server/data/stream/idmp.h"
+
+#include "proto/list.h"
+#include "proto/memory.h"
+#include "server/data/deadlines.h"
+#include "server/data/table.h"
+
+struct record {
+    struct table_node node;
+    struct list link;
+    struct stream_id id;
+    size_t length;
+    char iid[];
+};
+
+/* A producer goes with its last record. */
+struct producer {
+    struct table_node node;
+    struct list link;
+    struct deadline oldest; /* The time of the first in `order`. */
+    struct table records;
+    struct list order;
+    size_t length;
+    char name[];
+};
+
+struct idmp {
+    struct idmp_settings settings;
+    struct idmp_counters counters;
+    size_t record_count;
+    struct table producers;
+    struct list order; /* Of the producers. Unlike the table's, it is the same on every node. */
+    struct deadlines ages;
+};
+
+static struct slice record_iid(const struct table_node *node)
+{
+    const struct record *record = CONTAINER_OF(node, const struct record, node);
+    return (struct slice){record->iid, record->length};
+}
+
+static struct slice producer_name(const struct table_node *node)
+{
+    const struct producer *producer = CONTAINER_OF(node, const struct producer, node);
+    return (struct slice){producer->name, producer->length};
+}
+
+static struct producer *find_producer(const struct idmp *idmp, struct slice name)
+{
+    struct table_node *node = table_find(&idmp->producers, name);
+    return node ? CONTAINER_OF(node, struct producer, node) : NULL;
+}
+
+static struct record *find_record(const struct producer *producer, struct slice iid)
+{
+    struct table_node *node = table_find(&producer->records, iid);
+    return node ? CONTAINER_OF(node, struct record, node) : NULL;
+}
+
+static struct record *oldest_record(const struct producer *producer)
+{
+    return CONTAINER_OF(producer->order.next, struct record, link);
+}
+
+static void free_record(void *context, struct table_node *node)
+{
+    (void)context;
+    memory_free(CONTAINER_OF(node, struct record, node));
+}
+
+static void free_producer(void *context, struct table_node *node)
+{
+    struct producer *producer = CONTAINER_OF(node, struct producer, node);
+    table_clear(&producer->records, free_record, context);
+    memory_free(producer);
+}
+
+static void forget_all(struct idmp *idmp)
+{
+    deadlines_free(&idmp->ages);
+    table_clear(&idmp->producers, free_producer, NULL);
+    list_initialize(&idmp->order);
+    idmp->record_count = 0;
+}
+
+static void forget(struct idmp *idmp, struct producer *producer, struct record *record)
+{
+    table_remove(&producer->records, &record->node);
+    list_remove(&record->link);
+    memory_free(record);
+    idmp->record_count--;
+}
+
+/* Follows a change to the producer's records. */
+static void settle(struct idmp *idmp, struct producer *producer)
+{
+    if (producer->records.count) {
+        uint64_t ms = oldest_record(producer)->id.ms;
+        deadlines_set(&idmp->ages, &producer->oldest, ms < INT64_MAX ? (int64_t)ms : INT64_MAX);
+        return;
+    }
+    deadlines_cancel(&idmp->ages, &producer->oldest);
+    table_remove(&idmp->producers, &producer->node);
+    list_remove(&producer->link);
+    free_producer(NULL, &producer->node);
+}
+
+struct idmp *idmp_new(struct idmp_settings settings)
+{
+    struct idmp *idmp = memory_allocate(sizeof *idmp);
+    *idmp = (struct idmp){.settings = settings, .producers = table_make(producer_name)};
+    list_initialize(&idmp->order);
+    return idmp;
+}
+
+static void add_to_copy(void *copy, const struct idmp_record *record)
+{
+    idmp_add(copy, record);
+}
+
+struct idmp *idmp_copy(const struct idmp *idmp)
+{
+    struct idmp *copy = idmp_new(idmp->settings);
+    copy->counters = idmp->counters;
+    idmp_each(idmp, add_to_copy, copy);
+    return copy;
+}
+
+void idmp_free(struct idmp *idmp)
+{
+    if (idmp) {
+        forget_all(idmp);
+        memory_free(idmp);
+    }
+}
+
+struct idmp_settings idmp_settings(const struct idmp *idmp)
+{
+    return idmp->settings;
+}
+
+void idmp_configure(struct idmp *idmp, struct idmp_settings settings)
+{
+    if (settings.duration_seconds != idmp->settings.duration_seconds ||
+        settings.max_size != idmp->settings.max_size) {
+        forget_all(idmp);
+        idmp->settings = settings;
+    }
+}
+
+struct idmp_counters idmp_counters(const struct idmp *idmp)
+{
+    return idmp->counters;
+}
+
+void idmp_set_counters(struct idmp *idmp, struct idmp_counters counters)
+{
+    idmp->counters = counters;
+}
+
+size_t idmp_producer_count(const struct idmp *idmp)
+{
+    return idmp->producers.count;
+}
+
+size_t idmp_record_count(const struct idmp *idmp)
+{
+    return idmp->record_count;
+}
+
+bool idmp_find(const struct idmp *idmp, struct slice producer, struct slice iid,
+               struct stream_id *out)
+{
+    const struct producer *found = find_producer(idmp, producer);
+    const struct record *record = found ? find_record(found, iid) : NULL;
+    if (record) {
+        *out = record->id;
+    }
+    return record != NULL;
+}
+
+static struct producer *add_producer(struct idmp *idmp, struct slice name)
+{
+    struct producer *producer = memory_allocate(sizeof *producer + name.length);
+    *producer = (struct producer){.records = table_make(record_iid), .length = name.length};
+    memcpy(producer->name, name.data, name.length);
+    list_initialize(&producer->order);
+    list_append(&idmp->order, &producer->link);
+    table_insert(&idmp->producers, &producer->node);
+    return producer;
+}
+
+void idmp_add(struct idmp *idmp, const struct idmp_record *record)
+{
+    struct producer *producer = find_producer(idmp, record->producer);
+    if (!producer) {
+        producer = add_producer(idmp, record->producer);
+    }
+    struct record *replaced = find_record(producer, record->iid);
+    if (replaced) {
+        forget(idmp, producer, replaced);
+    } else if (producer->records.count >= idmp->settings.max_size) {
+        forget(idmp, producer, oldest_record(producer));
+    }
+    struct record *added = memory_allocate(sizeof *added + record->iid.length);
+    *added = (struct record){.id = record->id, .length = record->iid.length};
+    memcpy(added->iid, record->iid.data, record->iid.length);
+    list_append(&producer->order, &added->link);
+    table_insert(&producer->records, &added->node);
+    idmp->record_count++;
+    settle(idmp, producer);
+}
+
+bool idmp_expire(struct idmp *idmp, uint64_t through_ms)
+{
+    size_t before = idmp->record_count;
+    /* The heap cannot order times from INT64_MAX on, so they never expire. */
+    int64_t through = through_ms < INT64_MAX ? (int64_t)through_ms : INT64_MAX - 1;
+    struct deadline *first;
+    while ((first = deadlines_first(&idmp->ages)) && first->at <= through) {
+        struct producer *producer = CONTAINER_OF(first, struct producer, oldest);
+        forget(idmp, producer, oldest_record(producer));
+        settle(idmp, producer);
+    }
+    return idmp->record_count != before;
+}
+
+void idmp_each(const struct idmp *idmp, idmp_visitor *visit, void *context)
+{
+    LIST_FOR_EACH (producer_link, &idmp->order) {
+        const struct producer *producer = CONTAINER_OF(producer_link, struct producer, link);
+        LIST_FOR_EACH (record_link, &producer->order) {
+            const struct record *record = CONTAINER_OF(record_link, struct record, link);
+            visit(context, &(struct idmp_record){producer_name(&producer->node),
+                                                 record_iid(&record->node), record->id});
+        }
+    }
+}

@@ -1,0 +1,215 @@
+#include "server/data/stream/packed.h"
+
+#include <endian.h>
+
+struct header {
+    uint64_t ms;
+    uint64_t sequence;
+    uint32_t pair_count;
+    uint32_t names_size;
+};
+
+_Static_assert(sizeof(struct header) == PACKED_HEADER_SIZE, "the header has no padding");
+
+struct packed packed_open(const char *bytes)
+{
+    struct header header;
+    memcpy(&header, bytes, sizeof header);
+    return (struct packed){bytes,
+                           {le64toh(header.ms), le64toh(header.sequence)},
+                           le32toh(header.pair_count),
+                           le32toh(header.names_size)};
+}
+
+static bool has_same_names(const struct packed *packed, const struct slice *pairs,
+                           size_t pair_count)
+{
+    if (pair_count != packed->pair_count) {
+        return false;
+    }
+    const char *at = packed->bytes + PACKED_HEADER_SIZE;
+    for (size_t index = 0; index < pair_count; index++) {
+        if (!slice_equal(varint_take_string(&at), pairs[2 * index])) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* These two take every second slice: the fields, or the values. */
+static size_t strings_size(const struct slice *strings, size_t count)
+{
+    size_t size = 0;
+    for (size_t index = 0; index < count; index++) {
+        size += varint_size(strings[2 * index].length) + strings[2 * index].length;
+    }
+    return size;
+}
+
+static char *put_strings(char *out, const struct slice *strings, size_t count)
+{
+    for (size_t index = 0; index < count; index++) {
+        struct slice string = strings[2 * index];
+        out = varint_put(out, string.length);
+        if (string.length) {
+            memcpy(out, string.data, string.length);
+        }
+        out += string.length;
+    }
+    return out;
+}
+
+static void put_tail(char *out, size_t size)
+{
+    size_t length = varint_size(size);
+    for (size_t index = length; index-- > 0; size >>= 7) {
+        out[index] = (char)(index ? size | 0x80 : size);
+    }
+}
+
+void packed_plan(const struct packed *packed, struct stream_id id, const struct slice *pairs,
+                 size_t pair_count, struct packed_plan *out)
+{
+    struct stream_id base = packed ? packed->base : id;
+    struct stream_id delta = {id.ms - base.ms,
+                              id.sequence - (id.ms == base.ms ? base.sequence : 0)};
+    bool own_names = packed && !has_same_names(packed, pairs, pair_count);
+    size_t names_size = own_names || !packed ? strings_size(pairs, pair_count) : 0;
+
+    size_t body = varint_size(delta.ms) + varint_size(delta.sequence);
+    body += strings_size(pairs + 1, pair_count);
+    if (own_names) {
+        body += varint_size(pair_count) + varint_size(names_size) + names_size;
+    }
+    size_t head = 2 * body + own_names;
+    size_t size = varint_size(head) + body;
+    size += varint_size(size) + (packed ? 0 : PACKED_HEADER_SIZE + names_size);
+    *out = (struct packed_plan){size, pairs, pair_count, id, delta, names_size, head, !packed};
+}
+
+void packed_write(const struct packed_plan *plan, char *out)
+{
+    if (plan->opens_block) {
+        struct header header = {htole64(plan->id.ms), htole64(plan->id.sequence),
+                                htole32((uint32_t)plan->pair_count),
+                                htole32((uint32_t)plan->names_size)};
+        memcpy(out, &header, sizeof header);
+        out = put_strings(out + sizeof header, plan->pairs, plan->pair_count);
+    }
+    const char *start = out;
+    out = varint_put(out, plan->head);
+    out = varint_put(out, plan->delta.ms);
+    out = varint_put(out, plan->delta.sequence);
+    if (plan->head & 1) {
+        out = varint_put(out, plan->pair_count);
+        out = varint_put(out, plan->names_size);
+        out = put_strings(out, plan->pairs, plan->pair_count);
+    }
+    out = put_strings(out, plan->pairs + 1, plan->pair_count);
+    put_tail(out, (size_t)(out - start));
+}
+
+/* The checked readers take from the front of `rest`. */
+static bool check_number(struct slice *rest, uint64_t *out)
+{
+    enum {
+        LONGEST = 10
+    };
+    *out = 0;
+    for (size_t index = 0; index < rest->length && index < LONGEST; index++) {
+        unsigned char byte = (unsigned char)rest->data[index];
+        *out |= (uint64_t)(byte & 0x7fU) << (7 * index);
+        if (byte < 0x80) {
+            *rest = slice_after(*rest, index + 1);
+            return varint_size(*out) == index + 1 && (index + 1 < LONGEST || byte == 1);
+        }
+    }
+    return false;
+}
+
+static bool check_bytes(struct slice *rest, uint64_t length, struct slice *out)
+{
+    if (length > rest->length) {
+        return false;
+    }
+    *out = (struct slice){rest->data, length};
+    *rest = slice_after(*rest, length);
+    return true;
+}
+
+/* Whether `bytes` is exactly `count` strings, and at least one. */
+static bool are_strings(struct slice bytes, uint64_t count)
+{
+    for (uint64_t index = 0; index < count; index++) {
+        uint64_t length;
+        struct slice string;
+        if (!check_number(&bytes, &length) || !check_bytes(&bytes, length, &string)) {
+            return false;
+        }
+    }
+    return count > 0 && bytes.length == 0;
+}
+
+static bool check_id(const struct packed *packed, struct slice *body, struct stream_id *out)
+{
+    uint64_t ms;
+    uint64_t sequence;
+    return check_number(body, &ms) && check_number(body, &sequence) &&
+           !__builtin_add_overflow(packed->base.ms, ms, &out->ms) &&
+           !__builtin_add_overflow(ms ? 0 : packed->base.sequence, sequence, &out->sequence);
+}
+
+static bool check_entry(const struct packed *packed, struct slice *rest, struct stream_id *id)
+{
+    const char *start = rest->data;
+    uint64_t head;
+    struct slice body;
+    if (!check_number(rest, &head) || !check_bytes(rest, head / 2, &body) ||
+        !check_id(packed, &body, id)) {
+        return false;
+    }
+    uint64_t pair_count = packed->pair_count;
+    uint64_t names_size;
+    struct slice names;
+    if (head & 1 && !(check_number(&body, &pair_count) && check_number(&body, &names_size) &&
+                      check_bytes(&body, names_size, &names) && are_strings(names, pair_count))) {
+        return false;
+    }
+    size_t size = (size_t)(rest->data - start);
+    char tail[10];
+    put_tail(tail, size);
+    struct slice found;
+    return are_strings(body, pair_count) && check_bytes(rest, varint_size(size), &found) &&
+           slice_equal(found, (struct slice){tail, found.length});
+}
+
+bool packed_validate(struct slice bytes, struct packed_summary *out, struct failure *failure)
+{
+    if (bytes.length < PACKED_HEADER_SIZE || bytes.length > UINT32_MAX) {
+        return fail(failure, "a block cannot be %zu bytes long", bytes.length);
+    }
+    struct packed packed = packed_open(bytes.data);
+    struct slice rest = slice_after(bytes, PACKED_HEADER_SIZE);
+    struct slice names;
+    if (!check_bytes(&rest, packed.names_size, &names) || !are_strings(names, packed.pair_count)) {
+        return fail(failure, "the block's field names are damaged");
+    }
+    struct packed_summary summary = {.first_id = packed.base};
+    do {
+        size_t offset = bytes.length - rest.length;
+        struct stream_id id;
+        if (!check_entry(&packed, &rest, &id)) {
+            return fail(failure, "the entry at byte %zu of the block is damaged", offset);
+        }
+        if (!stream_id_less(summary.last_id, id) ||
+            (summary.count == 0 && !stream_id_equal(id, packed.base))) {
+            return fail(failure, "the ID at byte %zu of the block is out of order", offset);
+        }
+        if (++summary.count > PACKED_MOST_ENTRIES) {
+            return fail(failure, "the block has more than %d entries", PACKED_MOST_ENTRIES);
+        }
+        summary.last_id = id;
+    } while (rest.length);
+    *out = summary;
+    return true;
+}

@@ -1,0 +1,163 @@
+#include "server/data/stream/radix.h"
+
+#include "proto/invariant.h"
+#include "proto/memory.h"
+
+/* Also the `bit` of a leaf, which puts leaves below every branch. */
+enum {
+    KEY_BITS = 128
+};
+
+struct radix_branch {
+    struct radix_node node;
+    struct radix_node *children[2];
+};
+
+static struct radix_branch *as_branch(struct radix_node *node)
+{
+    return CONTAINER_OF(node, struct radix_branch, node);
+}
+
+static struct radix_leaf *as_leaf(struct radix_node *node)
+{
+    return CONTAINER_OF(node, struct radix_leaf, node);
+}
+
+static unsigned bit_of(struct stream_id key, unsigned bit)
+{
+    return (unsigned)((bit < 64 ? key.ms : key.sequence) >> (63 - bit % 64)) & 1;
+}
+
+static unsigned first_difference(struct stream_id left, struct stream_id right)
+{
+    if (left.ms != right.ms) {
+        return (unsigned)__builtin_clzll(left.ms ^ right.ms);
+    }
+    if (left.sequence != right.sequence) {
+        return 64 + (unsigned)__builtin_clzll(left.sequence ^ right.sequence);
+    }
+    return KEY_BITS;
+}
+
+static struct radix_leaf *last_below(struct radix_node *node)
+{
+    while (node->bit != KEY_BITS) {
+        node = as_branch(node)->children[1];
+    }
+    return as_leaf(node);
+}
+
+/* The largest subtree around `leaf` whose keys all agree with it as far as `bit`. */
+static struct radix_node *subtree_sharing(struct radix_leaf *leaf, unsigned bit)
+{
+    struct radix_node *node = &leaf->node;
+    while (node->parent && node->parent->node.bit > bit) {
+        node = &node->parent->node;
+    }
+    return node;
+}
+
+static void replace(struct radix_tree *tree, const struct radix_node *old, struct radix_node *node)
+{
+    struct radix_branch *parent = old->parent;
+    node->parent = parent;
+    *(parent ? &parent->children[parent->children[1] == old] : &tree->root) = node;
+}
+
+struct radix_leaf radix_leaf_make(struct stream_id key)
+{
+    return (struct radix_leaf){.node.bit = KEY_BITS, .key = key};
+}
+
+void radix_append(struct radix_tree *tree, struct radix_leaf *leaf)
+{
+    if (!tree->root) {
+        tree->root = &leaf->node;
+        return;
+    }
+    struct radix_leaf *last = last_below(tree->root);
+    INVARIANT(stream_id_less(last->key, leaf->key));
+    unsigned bit = first_difference(last->key, leaf->key);
+    struct radix_node *sibling = subtree_sharing(last, bit);
+
+    struct radix_branch *branch = memory_allocate(sizeof *branch);
+    *branch = (struct radix_branch){.node = {.weight = sibling->weight, .bit = bit},
+                                    .children = {sibling, &leaf->node}};
+    replace(tree, sibling, &branch->node);
+    sibling->parent = leaf->node.parent = branch;
+    for (; branch; branch = branch->node.parent) {
+        branch->node.weight += leaf->node.weight;
+    }
+}
+
+void radix_remove(struct radix_tree *tree, struct radix_leaf *leaf)
+{
+    radix_lighten(leaf, leaf->node.weight);
+    struct radix_branch *parent = leaf->node.parent;
+    if (!parent) {
+        tree->root = NULL;
+        return;
+    }
+    replace(tree, &parent->node, parent->children[parent->children[0] == &leaf->node]);
+    leaf->node.parent = NULL;
+    memory_free(parent);
+}
+
+static void free_branches(struct radix_node *node)
+{
+    if (node->bit != KEY_BITS) {
+        struct radix_branch *branch = as_branch(node);
+        free_branches(branch->children[0]);
+        free_branches(branch->children[1]);
+        memory_free(branch);
+    }
+}
+
+void radix_clear(struct radix_tree *tree)
+{
+    if (tree->root) {
+        free_branches(tree->root);
+        tree->root = NULL;
+    }
+}
+
+struct radix_leaf *radix_floor(const struct radix_tree *tree, struct stream_id key)
+{
+    struct radix_node *node = tree->root;
+    if (!node) {
+        return NULL;
+    }
+    while (node->bit != KEY_BITS) {
+        node = as_branch(node)->children[bit_of(key, node->bit)];
+    }
+    /* The descent passed over bits. The first one that it got wrong puts `key` wholly above or
+     * wholly below a subtree. */
+    struct radix_leaf *nearest = as_leaf(node);
+    node = subtree_sharing(nearest, first_difference(nearest->key, key));
+    if (!stream_id_less(key, nearest->key)) {
+        return last_below(node);
+    }
+    while (node->parent && node->parent->children[0] == node) {
+        node = &node->parent->node;
+    }
+    return node->parent ? last_below(node->parent->children[0]) : NULL;
+}
+
+void radix_lighten(struct radix_leaf *leaf, uint64_t weight)
+{
+    leaf->node.weight -= weight;
+    for (struct radix_branch *branch = leaf->node.parent; branch; branch = branch->node.parent) {
+        branch->node.weight -= weight;
+    }
+}
+
+uint64_t radix_weight_before(const struct radix_leaf *leaf)
+{
+    uint64_t weight = 0;
+    for (const struct radix_node *node = &leaf->node; node->parent; node = &node->parent->node) {
+        if (node->parent->children[1] == node) {
+            weight += (uint64_t)node->parent->node.weight - (uint64_t)node->weight;
+        }
+    }
+    return weight;
+}

@@ -1,0 +1,44 @@
+/* An intrusive binary radix tree keyed by stream ID. Paths are compressed, so there is one branch
+ * for each leaf but the first, and every node knows the total weight of the leaves below it. */
+#pragma once
+
+#include "server/data/stream/stream_id.h"
+
+struct radix_node {
+    struct radix_branch *parent;
+    uint64_t weight : 56;
+    uint64_t bit : 8; /* The first bit, from the top, in which the keys below differ. */
+};
+
+struct radix_leaf {
+    struct radix_node node;
+    struct stream_id key;
+};
+
+/* All zero is an empty tree. */
+struct radix_tree {
+    struct radix_node *root;
+};
+
+enum {
+    RADIX_BRANCH_SIZE = sizeof(struct radix_node) + 2 * sizeof(struct radix_node *)
+};
+
+/* A leaf that is in no tree. */
+struct radix_leaf radix_leaf_make(struct stream_id key);
+
+/* The leaf's key must exceed every key in the tree. */
+void radix_append(struct radix_tree *tree, struct radix_leaf *leaf);
+void radix_remove(struct radix_tree *tree, struct radix_leaf *leaf);
+
+/* Frees the branches. Call it before the leaves are freed. */
+void radix_clear(struct radix_tree *tree);
+
+/* The leaf with the greatest key that does not exceed `key`, or NULL. */
+struct radix_leaf *radix_floor(const struct radix_tree *tree, struct stream_id key);
+
+/* Works on a leaf that is in no tree too. */
+void radix_lighten(struct radix_leaf *leaf, uint64_t weight);
+
+/* The total weight of the leaves that have a smaller key. */
+uint64_t radix_weight_before(const struct radix_leaf *leaf);

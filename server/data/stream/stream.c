@@ -1,0 +1,450 @@
+#include "server/data/stream/stream.h"
+
+#include "proto/invariant.h"
+#include "proto/memory.h"
+#include "server/data/group/groups.h"
+#include "server/data/stream/block.h"
+#include "server/data/stream/idmp.h"
+
+/* Every block is in the list. The last may be the tail, which takes new entries and is not in the
+ * tree, so an append updates no branch and a small stream has no tree. The others are sealed. */
+struct stream {
+    struct block *last;
+    uint32_t tail_capacity; /* 0 when there is no tail. */
+    uint32_t block_count;
+    uint64_t length;
+    uint64_t entries_added;
+    struct stream_id last_id;
+    size_t block_bytes;
+    struct idmp *idmp;
+    struct block *first;
+    struct radix_tree sealed;
+    struct stream_id max_deleted_id;
+    struct groups *groups;
+};
+
+enum {
+    /* The most room that a new tail gets on the strength of the block before it. */
+    MOST_ROOM_AHEAD = 16 * 1024,
+    /* Each string costs up to this much besides its bytes. */
+    STRING_OVERHEAD = 5,
+};
+
+static bool is_tail(const struct stream *stream, const struct block *block)
+{
+    return block == stream->last && stream->tail_capacity;
+}
+
+static void link_block(struct stream *stream, struct block *block, size_t capacity)
+{
+    block->previous = stream->last;
+    *(stream->last ? &stream->last->next : &stream->first) = block;
+    stream->last = block;
+    stream->tail_capacity = (uint32_t)capacity;
+    stream->block_count++;
+    stream->block_bytes += block_memory(block);
+    stream->length += block_live(block);
+}
+
+static void seal_tail(struct stream *stream)
+{
+    if (!stream->tail_capacity) {
+        return;
+    }
+    struct block *tail = stream->last;
+    /* Less slack than this is within the allocator's rounding. */
+    if (stream->tail_capacity - tail->size > tail->size / 16) {
+        block_set_capacity(tail, tail->size);
+    }
+    stream->tail_capacity = 0;
+    radix_append(&stream->sealed, &tail->leaf);
+}
+
+static void remove_block(struct stream *stream, struct block *block)
+{
+    stream->length -= block_live(block);
+    stream->block_bytes -= block_memory(block);
+    stream->block_count--;
+    if (is_tail(stream, block)) {
+        stream->tail_capacity = 0;
+    } else {
+        radix_remove(&stream->sealed, &block->leaf);
+    }
+    *(block->previous ? &block->previous->next : &stream->first) = block->next;
+    *(block->next ? &block->next->previous : &stream->last) = block->previous;
+    block_free(block);
+}
+
+/* The only block that can hold `id`: the last that starts at or below it. NULL if none does. */
+static struct block *block_for(const struct stream *stream, struct stream_id id)
+{
+    if (!stream->first || stream_id_less(id, stream->first->leaf.key)) {
+        return NULL;
+    }
+    if (!stream_id_less(id, stream->last->leaf.key)) {
+        return stream->last;
+    }
+    if (!stream_id_less(stream->first->last_id, id)) {
+        return stream->first;
+    }
+    return CONTAINER_OF(radix_floor(&stream->sealed, id), struct block, leaf);
+}
+
+/* The first block that has an entry of `id` or above. */
+static const struct block *block_from(const struct stream *stream, struct stream_id id)
+{
+    const struct block *block = block_for(stream, id);
+    if (!block) {
+        return stream->first;
+    }
+    return stream_id_less(block->last_id, id) ? block->next : block;
+}
+
+struct stream *stream_new(void)
+{
+    return memory_zeroed(1, sizeof(struct stream));
+}
+
+struct stream *stream_copy(const struct stream *stream)
+{
+    struct stream *copy = stream_new();
+    for (const struct block *block = stream->first; block; block = block->next) {
+        link_block(copy, block_copy(block), block->size);
+        if (!is_tail(stream, block)) {
+            seal_tail(copy);
+        }
+    }
+    copy->entries_added = stream->entries_added;
+    copy->last_id = stream->last_id;
+    copy->max_deleted_id = stream->max_deleted_id;
+    copy->groups = groups_copy(stream->groups);
+    copy->idmp = stream->idmp ? idmp_copy(stream->idmp) : NULL;
+    return copy;
+}
+
+void stream_free(struct stream *stream)
+{
+    if (!stream) {
+        return;
+    }
+    radix_clear(&stream->sealed);
+    while (stream->first) {
+        struct block *block = stream->first;
+        stream->first = block->next;
+        block_free(block);
+    }
+    groups_free(stream->groups);
+    idmp_free(stream->idmp);
+    memory_free(stream);
+}
+
+struct groups *stream_groups(const struct stream *stream)
+{
+    return stream->groups;
+}
+
+void stream_set_groups(struct stream *stream, struct groups *groups)
+{
+    INVARIANT(!stream->groups || stream->groups == groups);
+    stream->groups = groups;
+}
+
+struct idmp *stream_idmp(const struct stream *stream)
+{
+    return stream->idmp;
+}
+
+void stream_set_idmp(struct stream *stream, struct idmp *idmp)
+{
+    INVARIANT(!stream->idmp);
+    stream->idmp = idmp;
+}
+
+uint64_t stream_length(const struct stream *stream)
+{
+    return stream->length;
+}
+
+uint64_t stream_entries_added(const struct stream *stream)
+{
+    return stream->entries_added;
+}
+
+struct stream_id stream_first_id(const struct stream *stream)
+{
+    return stream->first ? stream->first->first_id : STREAM_ID_ZERO;
+}
+
+struct stream_id stream_top_id(const struct stream *stream)
+{
+    return stream->last ? stream->last->last_id : STREAM_ID_ZERO;
+}
+
+struct stream_id stream_last_id(const struct stream *stream)
+{
+    return stream->last_id;
+}
+
+struct stream_id stream_max_deleted_id(const struct stream *stream)
+{
+    return stream->max_deleted_id;
+}
+
+bool stream_set_counters(struct stream *stream, struct stream_id last_id, uint64_t entries_added,
+                         struct stream_id max_deleted_id)
+{
+    if (stream_id_less(last_id, stream_top_id(stream)) || entries_added < stream->length) {
+        return false;
+    }
+    if (stream_id_less(last_id, stream->last_id)) {
+        /* The tail may end in deleted entries above the new ID, and IDs in a block must ascend. */
+        seal_tail(stream);
+    }
+    stream->last_id = last_id;
+    stream->entries_added = entries_added;
+    stream->max_deleted_id = max_deleted_id;
+    return true;
+}
+
+static uint64_t count_before(const struct stream *stream, struct stream_id id)
+{
+    const struct block *block = block_for(stream, id);
+    if (!block) {
+        return 0;
+    }
+    uint64_t earlier = block == stream->last ? stream->length - block_live(block)
+                                             : radix_weight_before(&block->leaf);
+    return earlier + block_count_before(block, id);
+}
+
+uint64_t stream_count_after(const struct stream *stream, struct stream_id id)
+{
+    return stream_id_increment(&id) ? stream->length - count_before(stream, id) : 0;
+}
+
+struct stream_usage stream_usage(const struct stream *stream)
+{
+    size_t sealed = stream->block_count - (stream->tail_capacity != 0);
+    size_t branches = sealed ? sealed - 1 : 0;
+    size_t spare = stream->tail_capacity ? stream->tail_capacity - stream->last->size : 0;
+    return (struct stream_usage){
+        .blocks = stream->block_count,
+        .tree_nodes = stream->block_count + branches,
+        .bytes = sizeof *stream + stream->block_bytes + spare + branches * RADIX_BRANCH_SIZE,
+    };
+}
+
+bool stream_entry_fits(const struct slice *pairs, size_t pair_count)
+{
+    size_t size = 0;
+    for (size_t index = 0; index < 2 * pair_count; index++) {
+        size += pairs[index].length + STRING_OVERHEAD;
+    }
+    return size <= ENTRY_MOST_BYTES;
+}
+
+static uint64_t within(uint64_t limit, uint64_t most)
+{
+    return limit && limit < most ? limit : most;
+}
+
+static bool append_to_tail(struct stream *stream, struct stream_id id, const struct slice *pairs,
+                           size_t pair_count, struct block_limits limits)
+{
+    struct block *tail = stream->last;
+    if (!stream->tail_capacity || tail->count >= within(limits.entries, PACKED_MOST_ENTRIES)) {
+        return false;
+    }
+    struct packed packed = block_open(tail);
+    struct packed_plan plan;
+    packed_plan(&packed, id, pairs, pair_count, &plan);
+    size_t size = tail->size + plan.size;
+    uint64_t most_bytes = within(limits.bytes, ENTRY_MOST_BYTES);
+    if (size > most_bytes) {
+        return false;
+    }
+    if (size > stream->tail_capacity) {
+        stream->tail_capacity = (uint32_t)within(size + size / 2, most_bytes);
+        block_set_capacity(tail, stream->tail_capacity);
+    }
+    block_append(tail, &plan, id);
+    stream->block_bytes += plan.size;
+    stream->length++;
+    return true;
+}
+
+void stream_append(struct stream *stream, struct stream_id id, const struct slice *pairs,
+                   size_t pair_count, struct block_limits limits)
+{
+    INVARIANT(pair_count > 0 && stream_id_less(stream->last_id, id));
+    if (!append_to_tail(stream, id, pairs, pair_count, limits)) {
+        seal_tail(stream);
+        struct packed_plan plan;
+        packed_plan(NULL, id, pairs, pair_count, &plan);
+        /* A stream that has filled one block is likely to fill the next to about the same size. */
+        size_t expected = stream->last ? stream->last->size + stream->last->size / 32 : 0;
+        expected = expected <= MOST_ROOM_AHEAD ? expected : 0;
+        size_t capacity = expected > plan.size ? expected : plan.size;
+        link_block(stream, block_new(&plan, id, capacity), capacity);
+    }
+    stream->last_id = id;
+    stream->entries_added++;
+}
+
+bool stream_find(const struct stream *stream, struct stream_id id, struct entry *out)
+{
+    const struct block *block = block_for(stream, id);
+    struct place place;
+    return block && block_find(block, id, &place, out);
+}
+
+bool stream_contains(const struct stream *stream, struct stream_id id)
+{
+    struct entry entry;
+    return stream_find(stream, id, &entry);
+}
+
+bool stream_delete(struct stream *stream, struct stream_id id)
+{
+    struct block *block = block_for(stream, id);
+    struct place place;
+    struct entry entry;
+    if (!block || !block_find(block, id, &place, &entry)) {
+        return false;
+    }
+    if (block_live(block) == 1) {
+        remove_block(stream, block);
+    } else {
+        stream->block_bytes -= block_memory(block);
+        block_delete(block, place, id);
+        stream->block_bytes += block_memory(block);
+        stream->length--;
+    }
+    if (stream_id_less(stream->max_deleted_id, id)) {
+        stream->max_deleted_id = id;
+    }
+    return true;
+}
+
+/* Moves to the near end of a block, unless the index shows that the range ends before it. */
+static void enter_block(struct stream_cursor *cursor, const struct block *block)
+{
+    if (!block || (cursor->backwards ? stream_id_less(block->last_id, cursor->stop)
+                                     : stream_id_less(cursor->stop, block->first_id))) {
+        cursor->block = NULL;
+        return;
+    }
+    struct place place = cursor->backwards ? block_end(block) : block_head(block);
+    cursor->block = block;
+    cursor->packed = block_open(block);
+    cursor->index = place.index;
+    cursor->offset = place.offset;
+}
+
+static void seek_in_block(struct stream_cursor *cursor, struct stream_id id)
+{
+    struct place place = block_seek(cursor->block, &cursor->packed, id);
+    cursor->index = place.index;
+    cursor->offset = place.offset;
+}
+
+void stream_walk(const struct stream *stream, struct stream_id low, struct stream_id high,
+                 struct stream_cursor *cursor)
+{
+    *cursor = (struct stream_cursor){.stop = high};
+    enter_block(cursor, block_from(stream, low));
+    if (cursor->block) {
+        seek_in_block(cursor, low);
+    }
+}
+
+void stream_walk_backwards(const struct stream *stream, struct stream_id low, struct stream_id high,
+                           struct stream_cursor *cursor)
+{
+    *cursor = (struct stream_cursor){.stop = low, .backwards = true};
+    enter_block(cursor, block_for(stream, high));
+    if (cursor->block && stream_id_increment(&high)) {
+        seek_in_block(cursor, high);
+    }
+}
+
+static bool next_forwards(struct stream_cursor *cursor, struct entry *out)
+{
+    while (cursor->block) {
+        if (cursor->index == cursor->block->count) {
+            enter_block(cursor, cursor->block->next);
+            continue;
+        }
+        cursor->offset = packed_read(&cursor->packed, cursor->offset, out);
+        if (!block_is_deleted(cursor->block, cursor->index++)) {
+            return !stream_id_less(cursor->stop, out->id);
+        }
+    }
+    return false;
+}
+
+static bool next_backwards(struct stream_cursor *cursor, struct entry *out)
+{
+    while (cursor->block) {
+        if (cursor->index == cursor->block->head_index) {
+            enter_block(cursor, cursor->block->previous);
+            continue;
+        }
+        cursor->offset = packed_previous(&cursor->packed, cursor->offset);
+        if (!block_is_deleted(cursor->block, --cursor->index)) {
+            packed_read(&cursor->packed, cursor->offset, out);
+            return !stream_id_less(out->id, cursor->stop);
+        }
+    }
+    return false;
+}
+
+bool stream_next(struct stream_cursor *cursor, struct entry *out)
+{
+    return cursor->backwards ? next_backwards(cursor, out) : next_forwards(cursor, out);
+}
+
+bool stream_span_from(const struct stream *stream, struct stream_id id, struct span *out)
+{
+    const struct block *block = block_from(stream, id);
+    if (block) {
+        *out = (struct span){block->first_id, block->last_id, block_live(block)};
+    }
+    return block != NULL;
+}
+
+uint64_t stream_trim_count(const struct stream *stream, const struct trim *trim)
+{
+    uint64_t excess = stream->length > trim->max_length ? stream->length - trim->max_length : 0;
+    uint64_t count = 0;
+    for (const struct block *block = stream->first; block; block = block->next) {
+        uint64_t with_block = count + block_live(block);
+        if (trim->limit && with_block > trim->limit) {
+            break;
+        }
+        if (trim->by_id ? stream_id_less(block->last_id, trim->min_id) : with_block <= excess) {
+            count = with_block;
+        } else if (trim->whole_blocks) {
+            break;
+        } else {
+            return trim->by_id ? count + block_count_before(block, trim->min_id) : excess;
+        }
+    }
+    return count;
+}
+
+void stream_drop_first(struct stream *stream, uint64_t count)
+{
+    INVARIANT(count <= stream->length);
+    struct block *block = stream->first;
+    while (count && count >= block_live(block)) {
+        struct block *next = block->next;
+        count -= block_live(block);
+        remove_block(stream, block);
+        block = next;
+    }
+    if (count) {
+        block_drop_first(block, (uint32_t)count);
+        stream->length -= count;
+    }
+}
