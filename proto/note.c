@@ -25,12 +25,23 @@ bool note_has_magic(struct slice payload)
     return slice_starts_with(payload, MAGIC);
 }
 
-void note_encode(Weir__Note *note, struct buffer *out)
+size_t note_size(Weir__Note *note)
 {
     note->version = VERSION;
-    buffer_append(out, MAGIC);
-    char *room = buffer_reserve(out, weir__note__get_packed_size(note));
-    out->length += weir__note__pack(note, (uint8_t *)room);
+    return MAGIC.length + weir__note__get_packed_size(note);
+}
+
+void note_write(const Weir__Note *note, char *out)
+{
+    memcpy(out, MAGIC.data, MAGIC.length);
+    weir__note__pack(note, (uint8_t *)out + MAGIC.length);
+}
+
+void note_encode(Weir__Note *note, struct buffer *out)
+{
+    size_t size = note_size(note);
+    note_write(note, buffer_reserve(out, size));
+    out->length += size;
 }
 
 Weir__Note *note_decode(struct slice payload, struct failure *failure)

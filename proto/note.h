@@ -11,6 +11,11 @@ bool note_has_magic(struct slice payload);
 /* Sets the note's version and appends its payload. */
 void note_encode(Weir__Note *note, struct buffer *out);
 
+/* The same in two steps: the first sets the version and measures, and the second writes that much.
+ */
+size_t note_size(Weir__Note *note);
+void note_write(const Weir__Note *note, char *out);
+
 /* A note that has a body, for note_free(). NULL if it is damaged or newer than this server. */
 Weir__Note *note_decode(struct slice payload, struct failure *failure);
 void note_free(Weir__Note *note);

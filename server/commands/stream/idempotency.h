@@ -12,3 +12,18 @@ struct idmp_settings idempotency_settings(const struct call *call, const struct 
 /* On a primary, forgets the records that are past their duration and logs that. Call it before
  * reporting on them. */
 void idempotency_expire(struct call *call, struct slice key, struct stream *stream);
+
+/* Whether the producer has sent this iid before; `out` is then the ID that it got. A duplicate is
+ * counted, and the count is logged. */
+bool idempotency_is_duplicate(struct call *call, struct slice key, struct stream *stream,
+                              struct slice producer, struct slice iid, struct stream_id *out);
+
+/* Counts and logs a duplicate that a primary has already recognised. */
+void idempotency_count_duplicate(struct call *call, struct slice key, struct stream *stream);
+
+/* Remembers and logs a record. */
+void idempotency_record(struct call *call, struct slice key, struct stream *stream,
+                        const struct idmp_record *record);
+
+void command_xcfgset(struct call *call);
+void command_xidmprecord(struct call *call);

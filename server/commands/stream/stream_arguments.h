@@ -65,3 +65,6 @@ bool find_read_keys(const struct slice *arguments, size_t count, struct key_rang
 /* The stream at a key, or NULL if there is no key. Replies WRONGTYPE and returns false for a key of
  * another type. */
 bool lookup_stream(struct call *call, struct slice name, struct stream **out);
+
+/* As lookup_stream(), but a missing key is an error too. */
+bool lookup_existing_stream(struct call *call, struct slice name, struct stream **out);

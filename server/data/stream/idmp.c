@@ -1,5 +1,9 @@
 #include "server/data/stream/idmp.h"
 
+#include <endian.h>
+#define XXH_STATIC_LINKING_ONLY
+#include <xxhash.h>
+
 #include "proto/list.h"
 #include "proto/memory.h"
 #include "server/data/deadlines.h"
@@ -105,6 +109,36 @@ static void settle(struct idmp *idmp, struct producer *producer)
     free_producer(NULL, &producer->node);
 }
 
+static uint64_t rotated(uint64_t bits)
+{
+    return bits << 1 | bits >> 63;
+}
+
+struct slice idmp_content_iid(const struct slice *pairs, size_t pair_count,
+                              char out[static IDMP_CONTENT_IID_SIZE])
+{
+    XXH128_hash_t sum = {0};
+    XXH128_hash_t parity = {0};
+    XXH3_state_t state;
+    XXH3_INITSTATE(&state);
+    for (const struct slice *pair = pairs; pair < pairs + 2 * pair_count; pair += 2) {
+        uint64_t field_length = htole64(pair[0].length);
+        XXH3_128bits_reset(&state);
+        XXH3_128bits_update(&state, pair[0].data, pair[0].length);
+        XXH3_128bits_update(&state, &field_length, sizeof field_length);
+        XXH3_128bits_update(&state, pair[1].data, pair[1].length);
+        XXH128_hash_t hash = XXH3_128bits_digest(&state);
+        sum.low64 += hash.low64;
+        sum.high64 += hash.high64;
+        parity.low64 ^= hash.low64;
+        parity.high64 ^= hash.high64;
+    }
+    uint64_t halves[] = {htole64(sum.low64 ^ rotated(parity.high64)),
+                         htole64(sum.high64 ^ rotated(parity.low64))};
+    memcpy(out, halves, sizeof halves);
+    return (struct slice){out, sizeof halves};
+}
+
 struct idmp *idmp_new(struct idmp_settings settings)
 {
     struct idmp *idmp = memory_allocate(sizeof *idmp);
@@ -141,8 +175,7 @@ struct idmp_settings idmp_settings(const struct idmp *idmp)
 
 void idmp_configure(struct idmp *idmp, struct idmp_settings settings)
 {
-    if (settings.duration_seconds != idmp->settings.duration_seconds ||
-        settings.max_size != idmp->settings.max_size) {
+    if (!idmp_settings_equal(settings, idmp->settings)) {
         forget_all(idmp);
         idmp->settings = settings;
     }

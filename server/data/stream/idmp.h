@@ -18,6 +18,11 @@ struct idmp_settings {
     uint32_t max_size; /* Records for each producer. */
 };
 
+static inline bool idmp_settings_equal(struct idmp_settings left, struct idmp_settings right)
+{
+    return left.duration_seconds == right.duration_seconds && left.max_size == right.max_size;
+}
+
 struct idmp_counters {
     uint64_t added;
     uint64_t duplicates;
@@ -28,6 +33,15 @@ struct idmp_record {
     struct slice iid;
     struct stream_id id;
 };
+
+enum {
+    IDMP_CONTENT_IID_SIZE = 16
+};
+
+/* The iid that IDMPAUTO gives an entry, whatever the order of its pairs. It equals Redis's, so that
+ * records survive a move between the two. */
+struct slice idmp_content_iid(const struct slice *pairs, size_t pair_count,
+                              char out[static IDMP_CONTENT_IID_SIZE]);
 
 struct idmp *idmp_new(struct idmp_settings settings);
 struct idmp *idmp_copy(const struct idmp *idmp);

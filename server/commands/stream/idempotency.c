@@ -1,0 +1,200 @@
+#include "server/commands/stream/idempotency.h"
+
+#include "server/commands/notes.h"
+#include "server/commands/settings.h"
+#include "server/commands/stream/stream_arguments.h"
+#include "server/data/stream/stream_notes.h"
+
+struct idmp_settings idempotency_settings(const struct call *call, const struct stream *stream)
+{
+    if (stream_idmp(stream)) {
+        return idmp_settings(stream_idmp(stream));
+    }
+    return (struct idmp_settings){(uint32_t)call->settings->stream_idmp_duration,
+                                  (uint32_t)call->settings->stream_idmp_maxsize};
+}
+
+/* The first use fixes the settings, which every note then carries to nodes with other defaults. */
+static struct idmp *use_idmp(const struct call *call, struct stream *stream)
+{
+    if (!stream_idmp(stream)) {
+        stream_set_idmp(stream, idmp_new(idempotency_settings(call, stream)));
+    }
+    return stream_idmp(stream);
+}
+
+static void log_change(struct call *call, struct slice key, Weir__IdmpNote body)
+{
+    Weir__Note note = WEIR__NOTE__INIT;
+    note.key = note_bytes(key);
+    note.body_case = WEIR__NOTE__BODY_IDMP;
+    note.idmp = &body;
+    effect_note(call, &note);
+}
+
+/* The time from which records are still good at `now_ms`, or 0 if all are. */
+static uint64_t earliest_kept(const struct idmp *idmp, uint64_t now_ms)
+{
+    uint64_t duration_ms = idmp_settings(idmp).duration_seconds * UINT64_C(1000);
+    return now_ms >= duration_ms ? now_ms - duration_ms + 1 : 0;
+}
+
+static bool expire_before(struct idmp *idmp, uint64_t ms)
+{
+    return ms && idmp_expire(idmp, ms - 1);
+}
+
+void idempotency_expire(struct call *call, struct slice key, struct stream *stream)
+{
+    struct idmp *idmp = stream_idmp(stream);
+    if (!idmp || !call->effects) {
+        return;
+    }
+    uint64_t earliest = earliest_kept(idmp, (uint64_t)call->now_ms);
+    if (expire_before(idmp, earliest)) {
+        Weir__IdmpNote body = idmp_note(idmp);
+        body.expire_before_ms = earliest;
+        log_change(call, key, body);
+    }
+}
+
+void idempotency_count_duplicate(struct call *call, struct slice key, struct stream *stream)
+{
+    struct idmp *idmp = use_idmp(call, stream);
+    struct idmp_counters counters = idmp_counters(idmp);
+    counters.duplicates++;
+    idmp_set_counters(idmp, counters);
+    log_change(call, key, idmp_note(idmp));
+}
+
+bool idempotency_is_duplicate(struct call *call, struct slice key, struct stream *stream,
+                              struct slice producer, struct slice iid, struct stream_id *out)
+{
+    if (!stream_idmp(stream) || !idmp_find(stream_idmp(stream), producer, iid, out)) {
+        return false;
+    }
+    idempotency_count_duplicate(call, key, stream);
+    return true;
+}
+
+void idempotency_record(struct call *call, struct slice key, struct stream *stream,
+                        const struct idmp_record *record)
+{
+    struct idmp *idmp = use_idmp(call, stream);
+    if (call->from_log) {
+        /* Only Redis sends records as commands, and it never says when they expire. The times in
+         * its IDs stand in for its clock. */
+        expire_before(idmp, earliest_kept(idmp, record->id.ms));
+    }
+    idmp_add(idmp, record);
+    struct idmp_counters counters = idmp_counters(idmp);
+    counters.added++;
+    idmp_set_counters(idmp, counters);
+
+    Weir__IdmpRecord item = idmp_note_record(record);
+    Weir__IdmpRecord *items[] = {&item};
+    Weir__IdmpNote body = idmp_note(idmp);
+    body.records = items;
+    body.n_records = 1;
+    log_change(call, key, body);
+}
+
+struct setting {
+    const char *name;
+    const char *unit;
+    int most;
+    uint32_t *value;
+    bool given;
+};
+
+static bool parse_setting(struct call *call, struct slice text, struct setting *setting)
+{
+    if (setting->given) {
+        return call_error(call, "ERR %s specified multiple times", setting->name);
+    }
+    int64_t value;
+    if (!call_integer(call, text, NULL, &value)) {
+        return false;
+    }
+    if (value < 1 || value > setting->most) {
+        return call_error(call, "ERR %s must be between 1 and %d %s", setting->name, setting->most,
+                          setting->unit);
+    }
+    *setting->value = (uint32_t)value;
+    setting->given = true;
+    return true;
+}
+
+static bool parse_settings(struct call *call, struct idmp_settings *settings)
+{
+    struct setting duration = {"IDMP-DURATION", "seconds", IDMP_MOST_DURATION,
+                               &settings->duration_seconds};
+    struct setting size = {"IDMP-MAXSIZE", "entries", IDMP_MOST_SIZE, &settings->max_size};
+    if (call->count == 2) {
+        return call_error(call, "ERR At least one parameter must be specified");
+    }
+    for (size_t index = 2; index < call->count; index += 2) {
+        struct slice word = call->arguments[index];
+        struct setting *setting = slice_is(word, duration.name) ? &duration : &size;
+        if (!slice_is(word, setting->name) || index + 1 == call->count) {
+            return call_syntax_error(call);
+        }
+        if (!parse_setting(call, call->arguments[index + 1], setting)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void command_xcfgset(struct call *call)
+{
+    struct slice key = call->arguments[1];
+    struct stream *stream;
+    if (!lookup_existing_stream(call, key, &stream)) {
+        return;
+    }
+    struct idmp_settings before = idempotency_settings(call, stream);
+    struct idmp_settings settings = before;
+    if (!parse_settings(call, &settings)) {
+        return;
+    }
+    if (!stream_idmp(stream) || !idmp_settings_equal(settings, before)) {
+        struct idmp *idmp = use_idmp(call, stream);
+        idmp_configure(idmp, settings);
+        log_change(call, key, idmp_note(idmp));
+    }
+    reply_ok(call->reply);
+}
+
+void command_xidmprecord(struct call *call)
+{
+    struct slice key = call->arguments[1];
+    struct idmp_record record = {call->arguments[2], call->arguments[3]};
+    struct stream *stream;
+    if (!parse_id(call, call->arguments[4], &record.id) ||
+        !lookup_existing_stream(call, key, &stream)) {
+        return;
+    }
+    if (!record.producer.length || !record.iid.length) {
+        call_error(call, "ERR %s ID must be non-empty",
+                   record.producer.length ? "idempotent" : "producer");
+        return;
+    }
+    if (!stream_contains(stream, record.id)) {
+        call_error(call, "ERR No such message in stream");
+        return;
+    }
+    idempotency_expire(call, key, stream);
+    struct stream_id known;
+    bool found =
+        stream_idmp(stream) && idmp_find(stream_idmp(stream), record.producer, record.iid, &known);
+    if (!found || !stream_id_equal(known, record.id)) {
+        /* A primary that sends this has expired the record that is in the way. */
+        if (found && !call->from_log) {
+            call_error(call, "ERR IID already exists for this producer with a different stream ID");
+            return;
+        }
+        idempotency_record(call, key, stream, &record);
+    }
+    reply_ok(call->reply);
+}

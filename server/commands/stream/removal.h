@@ -1,0 +1,38 @@
+/* Trimming and deleting, with what each does about groups and how it is logged. */
+#pragma once
+
+#include "server/commands/stream/stream_arguments.h"
+
+/* The options that XADD and XTRIM share. All zero is none. */
+struct trim_options {
+    bool given; /* MAXLEN or MINID. */
+    bool approximate;
+    bool limit_given;
+    bool policy_given;
+    enum reference_policy policy;
+    struct trim trim;
+};
+
+enum option_status {
+    OPTION_TAKEN,
+    OPTION_UNKNOWN,
+    OPTION_INVALID, /* The error has been replied. */
+};
+
+/* Reads the option at argument `*index`, and leaves `*index` at its last argument. */
+enum option_status parse_trim_option(struct call *call, size_t *index,
+                                     struct trim_options *options);
+
+/* Checks the options together and fills in the defaults. */
+bool finish_trim_options(struct call *call, bool required, struct trim_options *options);
+
+/* Whether trimming is just stream_trim_count() and stream_drop_first(), with no group involved. */
+bool trim_is_plain(const struct stream *stream, const struct trim_options *options);
+
+/* Trims, logs what that did, and returns how many entries went. */
+uint64_t trim_stream(struct call *call, struct slice key, struct stream *stream,
+                     const struct trim_options *options);
+
+void command_xtrim(struct call *call);
+void command_xdel(struct call *call);
+void command_xdelex(struct call *call);
