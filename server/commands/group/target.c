@@ -1,0 +1,79 @@
+#include "server/commands/group/target.h"
+
+#include "server/commands/effects.h"
+#include "server/commands/stream/stream_arguments.h"
+
+bool find_target(struct call *call, struct slice key, struct slice group, struct target *out)
+{
+    *out = (struct target){.key = key};
+    if (!lookup_stream(call, key, &out->stream)) {
+        return false;
+    }
+    if (out->stream) {
+        out->group = groups_find(stream_groups(out->stream), group);
+    }
+    return true;
+}
+
+bool require_target(struct call *call, struct target *out)
+{
+    struct slice key = call->arguments[1];
+    struct slice group = call->arguments[2];
+    if (!find_target(call, key, group, out)) {
+        return false;
+    }
+    if (!out->group) {
+        call_error(call, "NOGROUP No such key '%.*s' or consumer group '%.*s'",
+                   SLICE_UP_TO(key, NAME_SHOWN), SLICE_UP_TO(group, NAME_SHOWN));
+        return false;
+    }
+    return true;
+}
+
+bool no_such_group(struct call *call, struct slice key, struct slice group)
+{
+    return call_error(call, "NOGROUP No such consumer group '%.*s' for key name '%.*s'",
+                      SLICE_UP_TO(group, NAME_SHOWN), SLICE_UP_TO(key, NAME_SHOWN));
+}
+
+struct consumer *meet_consumer(struct call *call, const struct target *target, struct slice name)
+{
+    struct consumer *consumer = group_find_consumer(target->group, name);
+    if (consumer) {
+        consumer->seen_ms = call->now_ms;
+        return consumer;
+    }
+    EFFECT(call, SLICE("XGROUP"), SLICE("CREATECONSUMER"), target->key, target->group->name, name);
+    return group_create_consumer(target->group, name, call->now_ms);
+}
+
+/* Which of the entries ever added this one was, where the stream's counters prove it. */
+static int64_t ordinal_of(const struct stream *stream, struct stream_id id)
+{
+    int64_t added = (int64_t)stream_entries_added(stream);
+    struct stream_id deleted = stream_max_deleted_id(stream);
+    if (stream_id_less(id, deleted)) {
+        return ENTRIES_READ_UNKNOWN;
+    }
+    if (stream_id_equal(id, stream_last_id(stream))) {
+        return added;
+    }
+    if (stream_id_equal(id, stream_first_id(stream)) && stream_id_less(deleted, id)) {
+        return added - (int64_t)stream_length(stream) + 1;
+    }
+    return ENTRIES_READ_UNKNOWN;
+}
+
+void advance_cursor(const struct target *target, struct stream_id id)
+{
+    struct group *group = target->group;
+    /* Entries that were trimmed or deleted unread count as read, and nobody knows how many. */
+    bool may_have_skipped = stream_id_less(group->last_id, stream_first_id(target->stream)) ||
+                            !stream_id_less(stream_max_deleted_id(target->stream), group->last_id);
+    if (group->entries_read == ENTRIES_READ_UNKNOWN || may_have_skipped) {
+        group->entries_read = ordinal_of(target->stream, id);
+    } else if (group->entries_read < INT64_MAX) {
+        group->entries_read++;
+    }
+    group->last_id = id;
+}

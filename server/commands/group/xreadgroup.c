@@ -1,0 +1,244 @@
+/* XREADGROUP: new entries, idle ones with CLAIM, and a consumer's own history. */
+#include "proto/memory.h"
+#include "server/commands/blocking.h"
+#include "server/commands/group/group_effects.h"
+#include "server/commands/group/handlers.h"
+#include "server/commands/stream/stream_arguments.h"
+#include "server/commands/stream/stream_replies.h"
+
+enum {
+    INLINE_SOURCES = 8
+};
+
+struct source {
+    struct target target;
+    struct stream_id after; /* STREAM_ID_MAX is ">", as it is in Redis. */
+};
+
+struct read {
+    struct call *call;
+    struct read_arguments arguments;
+    int64_t next_due_in_ms; /* When CLAIM will first find more; 0 if nothing is on its way. */
+};
+
+static bool parse_source(const struct read *read, size_t index, struct source *out)
+{
+    struct call *call = read->call;
+    struct slice key = read->arguments.keys[index];
+    struct slice id = read->arguments.ids[index];
+    if (!find_target(call, key, read->arguments.group, &out->target)) {
+        return false;
+    }
+    if (!out->target.group) {
+        call_error(call,
+                   "NOGROUP No such key '%.*s' or consumer group '%.*s' in XREADGROUP with GROUP "
+                   "option",
+                   SLICE_UP_TO(key, NAME_SHOWN), SLICE_UP_TO(read->arguments.group, NAME_SHOWN));
+        return false;
+    }
+    if (slice_equal(id, SLICE("$")) || slice_equal(id, SLICE("+"))) {
+        call_error(call,
+                   "ERR The %c ID is meaningless in the context of XREADGROUP: you want to read "
+                   "the history of this consumer by specifying a proper ID, or use the > ID to get "
+                   "new messages. The %c ID would just return an empty result set.",
+                   id.data[0], id.data[0]);
+        return false;
+    }
+    out->after = STREAM_ID_MAX;
+    return slice_equal(id, SLICE(">")) || parse_id(call, id, &out->after);
+}
+
+/* An entry that is gone from the stream is shown without fields, and does not count as delivered.
+ */
+static uint64_t read_history(const struct read *read, struct deliveries *deliveries,
+                             struct stream_id after)
+{
+    struct reply *reply = read->call->reply;
+    const struct target *target = deliveries->target;
+    struct pending_filter filter = pending_everything();
+    filter.first = after;
+    stream_id_increment(&filter.first);
+    struct pending_walk walk = group_walk_consumer(target->group, deliveries->consumer, filter);
+    uint64_t count = 0;
+    for (struct pending_entry pending;
+         count < read->arguments.count && pending_next(&walk, &pending); count++) {
+        struct entry entry;
+        if (stream_find(target->stream, pending.id, &entry)) {
+            reply_entry(reply, &entry);
+            deliver(deliveries, pending.id, one_more_delivery(&pending));
+        } else {
+            reply_array(reply, 2);
+            reply_id(reply, pending.id);
+            reply_null_array(reply);
+        }
+    }
+    return count;
+}
+
+static void reply_claimed_entry(struct reply *reply, const struct entry *entry, int64_t idle_ms,
+                                int64_t earlier_deliveries)
+{
+    reply_array(reply, 4);
+    reply_id(reply, entry->id);
+    reply_entry_pairs(reply, entry);
+    reply_integer(reply, idle_ms);
+    reply_integer(reply, earlier_deliveries);
+}
+
+/* Whether an entry delivered at this time is idle enough. If not, notes when it will be. */
+static bool is_due(struct read *read, int64_t time_ms)
+{
+    int64_t wait_ms = read->arguments.min_idle_ms - time_since(read->call, time_ms);
+    if (wait_ms > 0 && (read->next_due_in_ms == 0 || wait_ms < read->next_due_in_ms)) {
+        read->next_due_in_ms = wait_ms;
+    }
+    return wait_ms <= 0;
+}
+
+/* Released entries first, then the longest idle. Those gone from the stream stay where they are. */
+static void find_due(struct read *read, const struct target *target, struct id_list *due)
+{
+    const struct pending_list *list = &target->group->pending;
+    if (list->count == 0 || !is_due(read, pending_earliest_time(list))) {
+        return;
+    }
+    struct pending_by_age walk = pending_by_age(list, INT64_MAX);
+    struct pending_entry pending;
+    while (due->count < read->arguments.count && pending_next_by_age(&walk, &pending) &&
+           is_due(read, delivery_time(&pending))) {
+        if (stream_contains(target->stream, pending.id)) {
+            id_list_add(due, pending.id);
+        }
+    }
+    pending_close_by_age(&walk);
+}
+
+static uint64_t read_idle(struct read *read, struct deliveries *deliveries)
+{
+    const struct target *target = deliveries->target;
+    struct id_list due;
+    id_list_initialize(&due);
+    find_due(read, target, &due);
+    uint64_t count = 0;
+    for (size_t index = 0; index < due.count; index++) {
+        struct pending_entry pending;
+        struct entry entry;
+        if (pending_find(&target->group->pending, due.ids[index], &pending) &&
+            stream_find(target->stream, pending.id, &entry)) {
+            reply_claimed_entry(read->call->reply, &entry,
+                                time_since(read->call, delivery_time(&pending)),
+                                delivery_count(&pending));
+            deliver(deliveries, pending.id, one_more_delivery(&pending));
+            count++;
+        }
+    }
+    id_list_free(&due);
+    return count;
+}
+
+static uint64_t read_new(const struct read *read, struct deliveries *deliveries, uint64_t most)
+{
+    const struct target *target = deliveries->target;
+    struct stream_id first = target->group->last_id;
+    if (!stream_id_less(first, stream_last_id(target->stream))) {
+        return 0;
+    }
+    stream_id_increment(&first);
+    struct stream_cursor cursor;
+    stream_walk(target->stream, first, STREAM_ID_MAX, &cursor);
+    uint64_t count = 0;
+    for (struct entry entry; count < most && stream_next(&cursor, &entry); count++) {
+        if (read->arguments.claim) {
+            reply_claimed_entry(read->call->reply, &entry, 0, 0);
+        } else {
+            reply_entry(read->call->reply, &entry);
+        }
+        advance_cursor(target, entry.id);
+        if (!read->arguments.no_ack) {
+            deliver(deliveries, entry.id, 1);
+        }
+    }
+    return count;
+}
+
+/* Returns whether the stream is in the reply. A history read always is, even with no entries. */
+static bool serve(struct read *read, const struct source *source)
+{
+    struct call *call = read->call;
+    const struct target *target = &source->target;
+    struct consumer *consumer = meet_consumer(call, target, read->arguments.consumer);
+    size_t key_position = reply_position(call->reply);
+    reply_read_key(call->reply, target->key);
+    size_t entries_position = reply_position(call->reply);
+
+    struct deliveries deliveries;
+    deliveries_begin(&deliveries, call, target, consumer, call->now_ms);
+    if (!stream_id_equal(source->after, STREAM_ID_MAX)) {
+        reply_insert_array(call->reply, entries_position,
+                           read_history(read, &deliveries, source->after));
+        deliveries_end(&deliveries);
+        return true;
+    }
+    uint64_t claimed = read->arguments.claim ? read_idle(read, &deliveries) : 0;
+    uint64_t fresh = read_new(read, &deliveries, read->arguments.count - claimed);
+    deliveries_end(&deliveries);
+    if (fresh) {
+        effect_cursor(call, target);
+    }
+    if (claimed || (fresh && !read->arguments.no_ack)) {
+        consumer->active_ms = call->now_ms;
+    }
+    if (claimed + fresh == 0) {
+        reply_rewind(call->reply, key_position);
+        return false;
+    }
+    reply_insert_array(call->reply, entries_position, claimed + fresh);
+    return true;
+}
+
+static void serve_or_block(struct read *read, const struct source *sources)
+{
+    struct call *call = read->call;
+    const struct read_arguments *arguments = &read->arguments;
+    size_t position = reply_position(call->reply);
+    size_t served = 0;
+    for (size_t index = 0; index < arguments->stream_count; index++) {
+        served += serve(read, &sources[index]);
+    }
+    if (served) {
+        reply_insert_read_header(call->reply, position, served);
+    } else if (!arguments->block) {
+        reply_null_array(call->reply);
+    } else {
+        /* A reader with CLAIM may find something where the one ahead of it found nothing. */
+        call_block(call, &(struct block_request){
+                             .keys = arguments->keys,
+                             .key_count = arguments->stream_count,
+                             .queue = arguments->claim ? (struct slice){0} : arguments->group,
+                             .timeout_ms = arguments->timeout_ms,
+                             .retry_in_ms = read->next_due_in_ms,
+                         });
+    }
+}
+
+void command_xreadgroup(struct call *call)
+{
+    struct read read = {.call = call};
+    if (!parse_read_arguments(call, true, &read.arguments)) {
+        return;
+    }
+    size_t count = read.arguments.stream_count;
+    struct source inline_sources[INLINE_SOURCES];
+    struct source *sources =
+        count <= INLINE_SOURCES ? inline_sources : memory_zeroed(count, sizeof *sources);
+    size_t parsed = 0;
+    while (parsed < count && parse_source(&read, parsed, &sources[parsed])) {
+        parsed++;
+    }
+    if (parsed == count) {
+        serve_or_block(&read, sources);
+    }
+    if (sources != inline_sources) {
+        memory_free(sources);
+    }
+}
