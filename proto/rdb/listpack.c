@@ -22,14 +22,11 @@ enum {
 
 static const size_t wide_sizes[] = {2, 3, 4, 8};
 
-/* Seven bits go in each byte. From two bytes up, the largest size that would fit takes one more. */
+/* Seven bits go in each byte. */
 static size_t trailer_size(size_t size)
 {
-    if (size <= 127) {
-        return 1;
-    }
-    size_t bytes = 2;
-    while (bytes < LONGEST_TRAILER && size >= ((size_t)1 << (7 * bytes)) - 1) {
+    size_t bytes = 1;
+    while (bytes < LONGEST_TRAILER && size >> (7 * bytes)) {
         bytes++;
     }
     return bytes;
@@ -48,10 +45,16 @@ static size_t match_trailer(struct slice rest, size_t size)
     if (size <= 127) {
         return rest.length && (uint8_t)rest.data[0] == size;
     }
-    char expected[LONGEST_TRAILER];
-    size_t bytes = trailer_size(size);
-    put_trailer(expected, bytes, size);
-    return slice_starts_with(rest, (struct slice){expected, bytes}) ? bytes : 0;
+    /* Redis 7.0 spends a byte more than Redis 8.8 and Valkey 9.1 on the sizes that just fill two,
+     * three or four bytes. Neither reads the other's form; this reads both. */
+    for (size_t bytes = trailer_size(size); bytes <= trailer_size(size + 1); bytes++) {
+        char expected[LONGEST_TRAILER];
+        put_trailer(expected, bytes, size);
+        if (slice_starts_with(rest, (struct slice){expected, bytes})) {
+            return bytes;
+        }
+    }
+    return 0;
 }
 
 bool listpack_open(struct listpack_reader *reader, struct slice bytes)
