@@ -32,11 +32,16 @@ struct rdb_import_options {
     int64_t now_ms;
     int64_t stream_node_max_entries;
     int64_t stream_node_max_bytes;
-    const _Atomic bool
-        *cancelled; /* Optional. Another thread sets it to make the import fail soon. */
+    /* A stream that has these settings and no records is loaded as one that follows the server's.
+     */
+    int64_t stream_idmp_duration;
+    int64_t stream_idmp_maxsize;
+    /* Optional. Another thread sets it to make the import fail soon. */
+    const _Atomic bool *cancelled;
 };
 
 /* Reads from the descriptor's position into an empty keyspace, which the caller discards after a
- * failure. Expired keys are kept: only a primary's logged DEL removes a key. */
+ * failure. Expired keys are kept: only a primary's logged DEL removes a key. It may read beyond the
+ * end of the RDB. */
 bool rdb_import(int descriptor, struct keyspace *keyspace, const struct rdb_import_options *options,
                 struct rdb_position *position, struct failure *failure);

@@ -1,0 +1,211 @@
+#include "server/storage/rdb_file.h"
+
+#include <inttypes.h>
+
+#include "proto/printable.h"
+#include "server/storage/rdb_value.h"
+
+struct import {
+    struct rdb_reader reader;
+    struct rdb_format format;
+    struct keyspace *keyspace;
+    const struct rdb_import_options *options;
+    struct rdb_position position;
+    bool has_offset;
+    bool written_by_weir;
+    unsigned database;
+    int64_t expiry;       /* Of the next key. */
+    struct key *last_key; /* The one that extras belong to. */
+    struct buffer name;
+    struct buffer value;
+};
+
+/* Adds the key to the failure that is already recorded. */
+static bool blame_key(struct import *import, struct slice name)
+{
+    struct failure *failure = import->reader.failure;
+    return fail(failure, "key \"%s\" in database %u, %s", printable(name).text, import->database,
+                failure->message);
+}
+
+static bool check_database(struct import *import, uint64_t database)
+{
+    unsigned count = keyspace_database_count(import->keyspace);
+    return database < count ||
+           rdb_refuse(&import->reader,
+                      "database %" PRIu64 " is used, but the setting \"databases\" is %u", database,
+                      count);
+}
+
+static bool is_replication_id(struct slice text)
+{
+    for (size_t index = 0; index < text.length; index++) {
+        char digit = ascii_lower(text.data[index]);
+        if (!(digit >= '0' && digit <= '9') && !(digit >= 'a' && digit <= 'f')) {
+            return false;
+        }
+    }
+    return text.length == sizeof((struct rdb_position){0}.replication_id) - 1;
+}
+
+static bool read_aux(struct import *import)
+{
+    struct rdb_reader *reader = &import->reader;
+    if (!rdb_read_string(reader, &import->name) || !rdb_read_string(reader, &import->value)) {
+        return false;
+    }
+    struct slice name = buffer_slice(&import->name);
+    struct slice value = buffer_slice(&import->value);
+    int64_t number = 0;
+    bool good = true;
+    if (rdb_is_extra(name)) {
+        struct key *key = import->last_key;
+        return rdb_apply_extra(reader, key, name, value) ||
+               (key && blame_key(import, key_name(key)));
+    }
+    if (slice_is(name, "weir-ver")) {
+        import->written_by_weir = true;
+    } else if (slice_is(name, "repl-id")) {
+        good = is_replication_id(value);
+        if (good) {
+            memcpy(import->position.replication_id, value.data, value.length);
+        }
+    } else if (slice_is(name, "repl-offset")) {
+        good = number_parse(value, &number) && number >= 0;
+        import->position.offset = (uint64_t)number;
+        import->has_offset = true;
+    } else if (slice_is(name, "repl-stream-db")) {
+        good = number_parse(value, &number) && number >= -1;
+        if (good && number >= 0 && !check_database(import, (uint64_t)number)) {
+            return false;
+        }
+        import->position.database = (int)number;
+    }
+    return good || rdb_refuse(reader, "the field %s cannot be \"%s\"", printable(name).text,
+                              printable(value).text);
+}
+
+static bool read_select(struct import *import)
+{
+    uint64_t database;
+    if (!rdb_read_length(&import->reader, &database) || !check_database(import, database)) {
+        return false;
+    }
+    import->database = (unsigned)database;
+    import->last_key = NULL;
+    return true;
+}
+
+static bool read_expiry(struct import *import, size_t size, int64_t unit_ms)
+{
+    int64_t time;
+    if (!rdb_read_fixed(&import->reader, size, &time)) {
+        return false;
+    }
+    time *= unit_ms;
+    import->expiry = time < 0 && time != NO_EXPIRY ? 0 : time;
+    return true;
+}
+
+static bool skip_lengths(struct rdb_reader *reader, unsigned count)
+{
+    uint64_t ignored;
+    while (count && rdb_read_length(reader, &ignored)) {
+        count--;
+    }
+    return count == 0;
+}
+
+static bool read_key(struct import *import, uint8_t type)
+{
+    struct rdb_reader *reader = &import->reader;
+    const char *foreign = rdb_foreign_record_name(import->format.dialect, type);
+    if (foreign) {
+        return rdb_refuse(reader, "the file holds %s, which Weir cannot load", foreign);
+    }
+    if (!rdb_read_string(reader, &import->name)) {
+        return rdb_type_name(import->format.dialect, type)
+                   ? false
+                   : fail(reader->failure, "%s, in a record of the unknown type %u",
+                          reader->failure->message, type);
+    }
+    struct slice name = buffer_slice(&import->name);
+    if (keyspace_find(import->keyspace, import->database, name)) {
+        rdb_refuse(reader, "it appears twice");
+        return blame_key(import, name);
+    }
+    struct rdb_value_source source = {import->format.dialect, type, import->written_by_weir};
+    struct key *key = rdb_read_value(reader, source, name, import->options, &import->value);
+    if (!key) {
+        return blame_key(import, name);
+    }
+    keyspace_insert(import->keyspace, import->database, key, import->expiry);
+    import->expiry = NO_EXPIRY;
+    import->last_key = key;
+    return true;
+}
+
+static bool read_record(struct import *import, uint8_t opcode)
+{
+    uint8_t ignored;
+    switch (opcode) {
+    case RDB_OPCODE_AUX:
+        return read_aux(import);
+    case RDB_OPCODE_SELECT:
+        return read_select(import);
+    case RDB_OPCODE_EXPIRY_MS:
+        return read_expiry(import, 8, 1);
+    case RDB_OPCODE_EXPIRY_SECONDS:
+        return read_expiry(import, 4, 1000);
+    /* Hints for sizing tables and for eviction. */
+    case RDB_OPCODE_SLOT_SIZES:
+        return skip_lengths(&import->reader, 3);
+    case RDB_OPCODE_DATABASE_SIZES:
+        return skip_lengths(&import->reader, 2);
+    case RDB_OPCODE_IDLE_TIME:
+        return skip_lengths(&import->reader, 1);
+    case RDB_OPCODE_FREQUENCY:
+        return rdb_read_byte(&import->reader, &ignored);
+    default:
+        return read_key(import, opcode);
+    }
+}
+
+static bool read_file(struct import *import)
+{
+    if (!rdb_read_header(&import->reader, &import->format)) {
+        return false;
+    }
+    for (uint8_t opcode; rdb_read_byte(&import->reader, &opcode);) {
+        if (opcode == RDB_OPCODE_END) {
+            return import->format.version < RDB_VERSION_FIRST_CHECKSUM ||
+                   rdb_read_checksum(&import->reader);
+        }
+        if (!read_record(import, opcode)) {
+            break;
+        }
+    }
+    return false;
+}
+
+bool rdb_import(int descriptor, struct keyspace *keyspace, const struct rdb_import_options *options,
+                struct rdb_position *position, struct failure *failure)
+{
+    struct import import = {
+        .reader = rdb_reader_of_descriptor(descriptor, failure),
+        .keyspace = keyspace,
+        .options = options,
+        .position = {.database = -1},
+        .expiry = NO_EXPIRY,
+    };
+    import.reader.cancelled = options->cancelled;
+    bool loaded = read_file(&import);
+    if (!import.has_offset) { /* An ID alone names no point in the stream. */
+        import.position.replication_id[0] = '\0';
+    }
+    *position = import.position;
+    rdb_reader_free(&import.reader);
+    buffer_free(&import.name);
+    buffer_free(&import.value);
+    return loaded;
+}
