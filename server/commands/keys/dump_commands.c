@@ -1,5 +1,184 @@
+/* DUMP and RESTORE. */
+#include "server/commands/effects.h"
 #include "server/commands/families.h"
+#include "server/commands/lookup.h"
+#include "server/commands/settings.h"
+#include "server/data/stream/stream_notes.h"
+#include "server/storage/rdb_payload.h"
 
-static const struct command commands[] = {{0}};
+static void dump(struct call *call)
+{
+    const struct key *key = lookup_key(call, call->arguments[1]);
+    if (!key) {
+        reply_null(call->reply);
+        return;
+    }
+    struct buffer payload;
+    struct failure failure;
+    if (!rdb_payload_encode(key, RDB_PAYLOAD_WHOLE, call->settings->rdbcompression, &payload,
+                            &failure)) {
+        call_error(call, "ERR %s", failure.message);
+        return;
+    }
+    reply_bulk(call->reply, buffer_slice(&payload));
+    buffer_free(&payload);
+}
+
+struct restore_options {
+    bool replace;
+    bool absolute;
+};
+
+/* IDLETIME and FREQ steer eviction, which Weir does not do. They are checked and dropped. */
+static bool parse_restore_options(struct call *call, struct restore_options *options)
+{
+    int64_t idle_seconds = -1;
+    int64_t frequency = -1;
+    for (size_t index = 4; index < call->count; index++) {
+        struct slice word = call->arguments[index];
+        bool has_value = index + 1 < call->count;
+        if (slice_is(word, "replace")) {
+            options->replace = true;
+        } else if (slice_is(word, "absttl")) {
+            options->absolute = true;
+        } else if (slice_is(word, "idletime") && has_value && frequency < 0) {
+            if (!call_integer(call, call->arguments[++index], NULL, &idle_seconds)) {
+                return false;
+            }
+            if (idle_seconds < 0) {
+                return call_error(call, "ERR Invalid IDLETIME value, must be >= 0");
+            }
+        } else if (slice_is(word, "freq") && has_value && idle_seconds < 0) {
+            if (!call_integer(call, call->arguments[++index], NULL, &frequency)) {
+                return false;
+            }
+            if (frequency < 0 || frequency > 255) {
+                return call_error(call, "ERR Invalid FREQ value, must be >= 0 and <= 255");
+            }
+        } else {
+            return call_syntax_error(call);
+        }
+    }
+    return true;
+}
+
+static bool parse_expiry(struct call *call, bool absolute, int64_t *expiry)
+{
+    if (!call_integer(call, call->arguments[2], NULL, expiry)) {
+        return false;
+    }
+    if (*expiry < 0) {
+        return call_error(call, "ERR Invalid TTL value, must be >= 0");
+    }
+    if (*expiry == 0) {
+        *expiry = NO_EXPIRY;
+    } else if (!absolute && __builtin_add_overflow(*expiry, call->now_ms, expiry)) {
+        return call_error(call, "ERR invalid expire time in 'restore' command");
+    }
+    return true;
+}
+
+/* Replies with the error if there is no key to return. */
+static struct key *decode_payload(struct call *call)
+{
+    struct slice payload = call->arguments[3];
+    if (!rdb_payload_is_intact(payload)) {
+        call_error(call, "ERR DUMP payload version or checksum are wrong");
+        return NULL;
+    }
+    const struct rdb_import_options options = {
+        .stream_node_max_entries = call->settings->stream_node_max_entries,
+        .stream_node_max_bytes = call->settings->stream_node_max_bytes,
+        .stream_idmp_duration = call->settings->stream_idmp_duration,
+        .stream_idmp_maxsize = call->settings->stream_idmp_maxsize,
+    };
+    struct failure failure;
+    struct key *key = rdb_payload_decode(payload, call->arguments[1], &options, &failure);
+    if (!key) {
+        call_error(call, "ERR Bad data format: %s", failure.message);
+    }
+    return key;
+}
+
+static void log_note(void *call, struct slice payload)
+{
+    EFFECT(call, SLICE("ECHO"), payload);
+}
+
+/* The payload is written afresh: the one that was sent may be newer than a replica can read. */
+static bool log_restore(struct call *call, const struct key *key, int64_t expiry)
+{
+    struct buffer payload;
+    struct failure failure;
+    if (!rdb_payload_encode(key, RDB_PAYLOAD_WITHOUT_NOTES, call->settings->rdbcompression,
+                            &payload, &failure)) {
+        return call_error(call, "ERR %s", failure.message);
+    }
+    effect_begin(call, 6);
+    effect_argument(call, SLICE("RESTORE"));
+    effect_argument(call, key_name(key));
+    effect_integer(call, expiry == NO_EXPIRY ? 0 : expiry);
+    effect_argument(call, buffer_slice(&payload));
+    effect_argument(call, SLICE("REPLACE"));
+    effect_argument(call, SLICE("ABSTTL"));
+    buffer_free(&payload);
+    if (key_type(key) == KEY_STREAM) {
+        stream_notes_each(key_stream(key), key_name(key), log_note, call);
+    }
+    return true;
+}
+
+static void restore(struct call *call)
+{
+    struct slice name = call->arguments[1];
+    struct restore_options options = {0};
+    if (!parse_restore_options(call, &options)) {
+        return;
+    }
+    struct key *old = lookup_key(call, name);
+    if (old && !options.replace) {
+        call_error(call, "BUSYKEY Target key name already exists.");
+        return;
+    }
+    int64_t expiry;
+    struct key *key = parse_expiry(call, options.absolute, &expiry) ? decode_payload(call) : NULL;
+    if (!key) {
+        return;
+    }
+
+    if (expiry != NO_EXPIRY && expiry <= call->now_ms && !call->from_log) {
+        key_free(key);
+        if (old) {
+            keyspace_delete(call->keyspace, call->database, old);
+            key_changed(call, name);
+            EFFECT(call, SLICE("DEL"), name);
+        }
+    } else if (call->effects && !log_restore(call, key, expiry)) {
+        key_free(key);
+        return;
+    } else {
+        keyspace_insert(call->keyspace, call->database, key, expiry);
+        key_changed(call, name);
+    }
+    reply_ok(call->reply);
+}
+
+static const struct command commands[] = {
+    {"dump",
+     2,
+     COMMAND_READONLY,
+     {1, 1, 1, KEY_ACCESS_READ},
+     dump,
+     "key",
+     "Serialises a key's value for RESTORE."},
+    {"restore",
+     -4,
+     COMMAND_WRITE | COMMAND_DENYOOM | COMMAND_DANGEROUS,
+     {1, 1, 1, KEY_ACCESS_UPDATE},
+     restore,
+     "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
+     "Makes a key from the payload that DUMP gave, here or on Redis or Valkey."},
+    {0},
+};
 
 const struct command_family dump_family = {"generic", commands};
