@@ -4,6 +4,9 @@
 #include <check.h>
 #include <stdint.h>
 
+/* Check has a deprecated macro of the same name as the function in proto/failure.h. */
+#undef fail
+
 #include "proto/slice.h"
 
 void add_tests(TCase *tests);
