@@ -52,8 +52,7 @@ static void seal_tail(struct stream *stream)
         return;
     }
     struct block *tail = stream->last;
-    /* Less slack than this is within the allocator's rounding. */
-    if (stream->tail_capacity - tail->size > tail->size / 16) {
+    if (stream->tail_capacity > tail->size) {
         block_set_capacity(tail, tail->size);
     }
     stream->tail_capacity = 0;
@@ -284,6 +283,7 @@ void stream_append(struct stream *stream, struct stream_id id, const struct slic
         /* A stream that has filled one block is likely to fill the next to about the same size. */
         size_t expected = stream->last ? stream->last->size + stream->last->size / 32 : 0;
         expected = expected <= MOST_ROOM_AHEAD ? expected : 0;
+        expected = limits.bytes && expected > limits.bytes ? limits.bytes : expected;
         size_t capacity = expected > plan.size ? expected : plan.size;
         link_block(stream, block_new(&plan, id, capacity), capacity);
     }
