@@ -55,6 +55,10 @@ struct client {
     bool watch_broken;
 
     /* Private. */
+    bool replying;
+    size_t reply_start;
+    struct buffer pushed; /* While it is replying. */
+    struct reply push;
     struct request_progress progress;
     struct list postponed_link;
     int64_t over_soft_limit_since_ms;
@@ -71,8 +75,16 @@ bool client_needs_password(const struct client *client);
 struct reply *client_begin_push(struct client *client);
 void client_end_push(struct client *client);
 
-/* Sends what was written to `client->reply`, and enforces the output limit. */
-void client_wrote(struct client *client);
+/* These two stand around the writing of one reply to `client->reply`. The second drops it if the
+ * client wants none, enforces the output limit, and passes it to the gate. */
+void client_begin_reply(struct client *client);
+void client_end_reply(struct client *client);
+
+/* An error that no handler gives, counted in the statistics. */
+void client_reply_error(struct client *client, const char *prefix, const char *text);
+
+/* Closes the client if its output has passed a limit. */
+void client_check_output(struct client *client);
 
 /* Drops what is unsent. The client runs nothing more, and is freed from the loop. */
 void client_close(struct client *client);

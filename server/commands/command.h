@@ -28,6 +28,7 @@ enum command_flag {
     COMMAND_NOT_QUEUED = 1 << 14,       /* Runs at once inside MULTI. */
     COMMAND_WHILE_SUBSCRIBED = 1 << 15, /* Allowed on a subscribed RESP2 connection. */
     COMMAND_FROM_PRIMARY = 1 << 16,     /* Not a write, yet a primary may send it. */
+    COMMAND_RUNS_QUEUE = 1 << 17,       /* EXEC: it is admitted on the flags of what it runs. */
 };
 
 enum key_access {

@@ -2,6 +2,8 @@
  * a file includes the headers of those that it uses. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "proto/random.h"
 #include "server/commands/clock.h"
 
@@ -17,6 +19,8 @@ struct services {
     /* Made by services_start(). */
     char run_id[41];
     int64_t started_ms; /* Monotonic. */
+    int64_t next_tick_ms;
+    bool sweep_is_due;
     struct blocking *blocking;
     struct clients *clients;
     struct command_table *commands;

@@ -21,7 +21,6 @@ struct suspension {
     /* Private. */
     int64_t timeout_at_ms;
     struct deadline next;
-    bool silent;
 };
 
 struct suspensions *suspensions_new(void);
@@ -41,10 +40,8 @@ void call_suspend(struct call *call, struct suspension *suspension,
 /* Replaces any earlier reminder. 0 is none. */
 void suspension_remind(struct suspension *suspension, int64_t in_ms);
 
-/* Each of these ends the wait, and the client goes on with its next request. */
-void suspension_answered(struct suspension *suspension, size_t reply_start);
+/* Each of these ends the wait, and the client goes on with its next request. The first leaves the
+ * reply to its caller. */
+void suspension_end(struct suspension *suspension);
 void suspension_time_out(struct suspension *suspension);
 void suspension_fail(struct suspension *suspension, const char *error);
-
-/* Ends the wait with no reply, for a client that is closing. */
-void suspension_drop(struct suspension *suspension);

@@ -14,8 +14,6 @@ struct uv_loop_s;
 struct connection_events {
     /* Returns how much it used. The rest is offered again with the next bytes, or on resuming. */
     size_t (*received)(void *owner, struct slice input);
-    /* All that was given to send has reached the kernel, after having had to wait. */
-    void (*drained)(void *owner);
     /* The last event. `reason` is NULL if the owner asked for the close. */
     void (*closed)(void *owner, const char *reason);
 };
@@ -68,9 +66,12 @@ void connection_wrote(struct connection *connection);
 /* For a replication link, whose sender decides for itself what may leave. */
 void connection_bypass_gate(struct connection *connection);
 
-/* Sends at once, past the outbox, which must be empty. Returns how much was taken; if that is not
- * all, a `drained` event follows. */
+/* Sends at once, past the outbox, which must be empty. Returns how much was taken. If that is not
+ * all, the loop takes another turn when there is room. */
 size_t connection_send(struct connection *connection, struct slice bytes);
+
+/* False if connection_send() would take nothing now. */
+bool connection_can_send(const struct connection *connection);
 
 /* Whether the gate holds so much that the owner should take no more requests. The connection is
  * resumed when that changes. */
@@ -84,6 +85,9 @@ void connection_resume(struct connection *connection);
 void connection_finish(struct connection *connection);
 /* Drops what is unsent. Closing twice is harmless. */
 void connection_close(struct connection *connection);
+
+/* False from the moment that either end begins to close it. */
+bool connection_is_open(const struct connection *connection);
 
 const struct endpoint *connection_peer(const struct connection *connection);
 struct endpoint connection_local(const struct connection *connection);

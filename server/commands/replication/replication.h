@@ -2,9 +2,59 @@
 #pragma once
 
 #include "proto/buffer.h"
+#include "proto/failure.h"
+#include "server/commands/client.h"
 #include "server/commands/services.h"
+#include "server/storage/rdb_file.h"
+
+/* `position` is that of the data which was loaded, if any. */
+struct replication *replication_new(struct services *services, const struct rdb_position *position);
+/* Ends the work in the background. The loop must run once more before replication_free(). */
+void replication_close(struct replication *replication);
+void replication_free(struct replication *replication);
 
 bool replication_is_replica(const struct replication *replication);
+
+/* The failure is the error reply. */
+bool replication_accepts_writes(const struct replication *replication, struct failure *refusal);
+
+/* Whether this is a replica whose link is down. */
+bool replication_is_stale(const struct replication *replication);
+
+/* Notes that the next record is for `database`. True if a SELECT must stand before it. */
+bool replication_select(struct replication *replication, unsigned database);
+
+/* Appends a run of our own, which made `changes` changes. */
+void replication_append(struct replication *replication, struct slice run, size_t changes);
+
+uint64_t replication_offset(const struct replication *replication);
+
+/* How far the gate is open. */
+uint64_t replication_committed(const struct replication *replication);
+
+/* How many changes were made or applied since start-up. */
+uint64_t replication_changes(const struct replication *replication);
+
+/* Where the data stands in the log, between runs. */
+struct rdb_position replication_position(const struct replication *replication);
+
+/* Takes the role that REPLICAOF has asked for, if it has. Call it between runs. */
+void replication_settle_role(struct replication *replication);
+
+/* Takes input from our primary, and returns how much it used. */
+size_t replication_receive(struct replication *replication, struct slice input);
+
+/* A client has gone. */
+void replication_forget(struct replication *replication, struct client *client, const char *reason);
+
+/* Has every replica acknowledge at the end of this turn. */
+void replication_ask_for_acknowledgements(struct replication *replication);
+bool replication_replicas_lag(const struct replication *replication);
+
+void replication_tick(struct replication *replication);
+
+/* Ends a turn: sends the replicas what is new. True if there is more to send at once. */
+bool replication_send(struct replication *replication);
 
 /* The lines of INFO's replication section. */
 void replication_describe(const struct replication *replication, struct buffer *out);

@@ -1,5 +1,115 @@
+/* REPLICAOF and ROLE, and the rows of the replication commands. */
+#include "proto/number.h"
+#include "replication/link/downstream.h"
 #include "server/commands/families.h"
+#include "server/commands/replication/follower.h"
+#include "server/commands/replication/replicas.h"
+#include "server/commands/replication/state.h"
+#include "server/commands/replication/wait.h"
+#include "server/commands/settings_store.h"
 
-static const struct command commands[] = {{0}};
+/* The role changes only between runs, so a transaction has one role from end to end. */
+static void command_replicaof(struct call *call)
+{
+    const struct settings *settings = call->settings;
+    struct slice host = call->arguments[1];
+    int64_t port = 0;
+    if (slice_is(host, "no") && slice_is(call->arguments[2], "one")) {
+        host = SLICE("");
+    } else if (!number_parse(call->arguments[2], &port) || port < 0 || port > UINT16_MAX) {
+        call_error(call, "ERR Invalid master port");
+        return;
+    } else if (!is_host_name(host)) {
+        call_error(call, "ERR Invalid master host");
+        return;
+    } else if (slice_is(host, settings->replicaof_host) && port == settings->replicaof_port) {
+        reply_status(call->reply, "OK Already connected to specified master");
+        return;
+    }
+    const struct settings_store *store = call_settings_store(call);
+    store->set_primary(store->context, host, (int)port);
+    call->services->replication->role_is_due = true;
+    reply_ok(call->reply);
+}
+
+static void command_role(struct call *call)
+{
+    static const char *const states[] = {"connect", "connecting", "handshake", "sync", "connected"};
+    const struct replication *replication = call->services->replication;
+    struct reply *reply = call->reply;
+    int64_t offset = (int64_t)replication_offset(replication);
+    if (!replication->follower) {
+        reply_array(reply, 3);
+        reply_text(reply, "master");
+        reply_integer(reply, offset);
+        replicas_reply(replication->replicas, reply);
+        return;
+    }
+    enum follower_state state = follower_state(replication->follower);
+    reply_array(reply, 5);
+    reply_text(reply, "slave");
+    reply_text(reply, call->settings->replicaof_host);
+    reply_integer(reply, call->settings->replicaof_port);
+    reply_text(reply, states[state]);
+    reply_integer(reply, state == FOLLOWER_CONNECTED ? offset : -1);
+}
+
+enum {
+    ADMIN = COMMAND_ADMIN | COMMAND_NOSCRIPT,
+    ANY_TIME = COMMAND_LOADING | COMMAND_STALE,
+};
+
+static const struct command commands[] = {
+    {"psync",
+     -3,
+     ADMIN | COMMAND_NO_MULTI,
+     {0},
+     command_psync,
+     "replicationid offset",
+     "Turns the connection into a replica's link, from an offset if the log allows."},
+    {"sync",
+     1,
+     ADMIN | COMMAND_NO_MULTI,
+     {0},
+     command_psync,
+     "",
+     "Turns the connection into a replica's link, from a snapshot."},
+    {"replconf",
+     -1,
+     ADMIN | ANY_TIME,
+     {0},
+     command_replconf,
+     "[<option value> ...]",
+     "Tells a primary about a replica."},
+    {"replicaof",
+     3,
+     ADMIN | COMMAND_STALE,
+     {0},
+     command_replicaof,
+     "<host port>|<NO ONE>",
+     "Follows a primary, or becomes one."},
+    {"slaveof",
+     3,
+     ADMIN | COMMAND_STALE,
+     {0},
+     command_replicaof,
+     "<host port>|<NO ONE>",
+     "The old name of REPLICAOF."},
+    {"role",
+     1,
+     COMMAND_NOSCRIPT | ANY_TIME | COMMAND_FAST | COMMAND_DANGEROUS,
+     {0},
+     command_role,
+     "",
+     "Returns the role, the offset, and the primary or the replicas."},
+    {"wait",
+     3,
+     COMMAND_BLOCKING,
+     {0},
+     command_wait,
+     "numreplicas timeout",
+     "Waits until replicas have acknowledged this connection's writes."},
+    {0},
+};
 
 const struct command_family replication_family = {"server", commands};

@@ -1,0 +1,46 @@
+/* The replication IDs that a log has had. Two logs that share an ID hold the same bytes as far as
+ * both stayed under it, which is what makes a partial sync sound. */
+#pragma once
+
+#include <stdint.h>
+
+#include "proto/random.h"
+#include "proto/slice.h"
+
+enum {
+    REPLICATION_ID_LENGTH = 40,
+    MOST_ERAS = 64,
+};
+
+struct replication_id {
+    char text[REPLICATION_ID_LENGTH + 1];
+};
+
+struct replication_id replication_id_random(struct random *random);
+bool replication_id_parse(struct slice text, struct replication_id *out);
+
+/* The bytes from `start` to the next era's start were written under `id`. */
+struct era {
+    struct replication_id id;
+    uint64_t start;
+};
+
+/* Oldest first, and never empty. The oldest era is forgotten when there is no room. */
+struct history {
+    struct era eras[MOST_ERAS];
+    size_t count;
+};
+
+/* Forgets every ancestor. */
+void history_restart(struct history *history, struct era era);
+
+/* The current era becomes an ancestor. Starts must not fall. */
+void history_branch(struct history *history, struct era era);
+
+static inline const struct era *history_current(const struct history *history)
+{
+    return &history->eras[history->count - 1];
+}
+
+/* Whether a log of `length` bytes under `id` is a prefix of ours, if ours is that long. */
+bool history_covers(const struct history *history, struct slice id, uint64_t length);

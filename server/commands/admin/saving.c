@@ -1,0 +1,281 @@
+#include "server/commands/admin/saving.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "proto/invariant.h"
+#include "proto/logger.h"
+#include "proto/memory.h"
+#include "server/commands/replication/replication.h"
+#include "server/commands/statistics.h"
+
+enum {
+    RETRY_MS = 5000
+};
+
+struct saving {
+    struct services *services;
+    char temporary_name[32];
+    struct child *child;
+    bool scheduled;
+    bool failed;
+    int64_t began_ms; /* Monotonic, both. */
+    int64_t saved_ms;
+    int64_t saved_unix_seconds;
+    int64_t last_duration_seconds;
+    uint64_t changes_being_saved;
+    uint64_t changes_saved;
+    uint64_t saves;
+    uint64_t keys_loaded;
+};
+
+static int64_t now_ms(const struct saving *saving)
+{
+    return clock_monotonic_ms(&saving->services->clock);
+}
+
+static void note_success(struct saving *saving)
+{
+    saving->failed = false;
+    saving->saved_ms = now_ms(saving);
+    saving->saved_unix_seconds = clock_unix_ms(&saving->services->clock) / 1000;
+    saving->changes_saved = saving->changes_being_saved;
+}
+
+struct saving *saving_new(struct services *services)
+{
+    struct saving *saving = memory_zeroed(1, sizeof *saving);
+    saving->services = services;
+    saving->last_duration_seconds = -1;
+    int length =
+        snprintf(saving->temporary_name, sizeof saving->temporary_name, "temp-%d.rdb", getpid());
+    INVARIANT(length > 0);
+    note_success(saving);
+    return saving;
+}
+
+void saving_free(struct saving *saving)
+{
+    INVARIANT(!saving->child);
+    memory_free(saving);
+}
+
+struct rdb_import_options saving_import_options(const struct services *services)
+{
+    const struct settings *settings = services->settings;
+    return (struct rdb_import_options){
+        .now_ms = clock_unix_ms(&services->clock),
+        .stream_node_max_entries = settings->stream_node_max_entries,
+        .stream_node_max_bytes = settings->stream_node_max_bytes,
+        .stream_idmp_duration = settings->stream_idmp_duration,
+        .stream_idmp_maxsize = settings->stream_idmp_maxsize,
+    };
+}
+
+struct rdb_export_options saving_export_options(const struct services *services)
+{
+    return (struct rdb_export_options){
+        .position = replication_position(services->replication),
+        .now_ms = clock_unix_ms(&services->clock),
+        .compress = services->settings->rdbcompression,
+    };
+}
+
+struct child *saving_fork(struct services *services, child_work *work, child_done *done,
+                          void *context, struct failure *failure)
+{
+    clock_advance(&services->clock);
+    struct child *child = child_start(services->background, work, done, context, failure);
+    services->statistics->latest_fork_us = (uint64_t)clock_advance(&services->clock);
+    services->statistics->forks++;
+    return child;
+}
+
+bool saving_load(struct saving *saving, struct rdb_position *position, struct failure *failure)
+{
+    struct services *services = saving->services;
+    const struct settings *settings = services->settings;
+    *position = (struct rdb_position){.database = -1};
+    int descriptor = open(settings->dbfilename, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) {
+        return errno == ENOENT || fail(failure, "cannot open %s/%s: %s", settings->dir,
+                                       settings->dbfilename, strerror(errno));
+    }
+    struct rdb_import_options options = saving_import_options(services);
+    bool loaded = rdb_import(descriptor, services->keyspace, &options, position, failure);
+    (void)close(descriptor); /* It was only read. */
+    if (!loaded) {
+        return fail(failure, "cannot load %s/%s: %s", settings->dir, settings->dbfilename,
+                    failure->message);
+    }
+    for (unsigned database = 0; database < settings->databases; database++) {
+        saving->keys_loaded += keyspace_summary(services->keyspace, database).keys;
+    }
+    log_notice("Loaded %" PRIu64 " keys from %s", saving->keys_loaded, settings->dbfilename);
+    return true;
+}
+
+static bool write_file(void *context, struct failure *failure)
+{
+    const struct saving *saving = context;
+    const struct services *services = saving->services;
+    struct rdb_export_options options = saving_export_options(services);
+    return rdb_save(services->settings->dbfilename, saving->temporary_name, services->keyspace,
+                    &options, failure);
+}
+
+static void begin(struct saving *saving)
+{
+    saving->scheduled = false;
+    saving->began_ms = now_ms(saving);
+    saving->changes_being_saved = replication_changes(saving->services->replication);
+    saving->saves++;
+}
+
+static void remove_temporary(const struct saving *saving)
+{
+    if (unlink(saving->temporary_name) < 0 && errno != ENOENT) {
+        log_warning("Cannot remove %s: %s", saving->temporary_name, strerror(errno));
+    }
+}
+
+static void finish(struct saving *saving, const struct failure *failure)
+{
+    const char *name = saving->services->settings->dbfilename;
+    clock_refresh(&saving->services->clock);
+    if (failure) {
+        log_warning("Cannot save %s: %s", name, failure->message);
+        saving->failed = true;
+        remove_temporary(saving);
+    } else {
+        log_notice("Saved %s", name);
+        note_success(saving);
+    }
+}
+
+static void on_saved(void *context, const struct failure *failure)
+{
+    struct saving *saving = context;
+    saving->child = NULL;
+    finish(saving, failure);
+    saving->last_duration_seconds = (now_ms(saving) - saving->began_ms) / 1000;
+}
+
+static bool save_in_background(struct saving *saving, struct failure *failure)
+{
+    begin(saving);
+    saving->child = saving_fork(saving->services, write_file, on_saved, saving, failure);
+    if (!saving->child) {
+        finish(saving, failure);
+    }
+    return saving->child != NULL;
+}
+
+void saving_cancel(struct saving *saving)
+{
+    if (saving->child) {
+        child_cancel(saving->child);
+        saving->child = NULL;
+        remove_temporary(saving);
+    }
+}
+
+bool saving_save_now(struct saving *saving, struct failure *failure)
+{
+    saving_cancel(saving);
+    begin(saving);
+    bool saved = write_file(saving, failure);
+    finish(saving, saved ? NULL : failure);
+    return saved;
+}
+
+static uint64_t unsaved_changes(const struct saving *saving)
+{
+    return replication_changes(saving->services->replication) - saving->changes_saved;
+}
+
+static bool is_due(const struct saving *saving)
+{
+    const struct settings *settings = saving->services->settings;
+    if (saving->failed && now_ms(saving) - saving->began_ms < RETRY_MS) {
+        return false;
+    }
+    for (size_t index = 0; index < settings->save_count; index++) {
+        if (unsaved_changes(saving) >= (uint64_t)settings->save[index].changes &&
+            (now_ms(saving) - saving->saved_ms) / 1000 >= settings->save[index].seconds) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void saving_tick(struct saving *saving)
+{
+    struct failure logged;
+    if (!saving->child && (saving->scheduled || is_due(saving))) {
+        save_in_background(saving, &logged);
+    }
+}
+
+void command_save(struct call *call)
+{
+    struct saving *saving = call->services->saving;
+    struct failure failure;
+    if (saving->child) {
+        call_error(call, "ERR Background save already in progress");
+    } else if (saving_save_now(saving, &failure)) {
+        reply_ok(call->reply);
+    } else {
+        call_error(call, "ERR %s", failure.message);
+    }
+}
+
+void command_bgsave(struct call *call)
+{
+    struct saving *saving = call->services->saving;
+    struct failure failure;
+    if (call->count > 2 || (call->count == 2 && !slice_is(call->arguments[1], "schedule"))) {
+        call_syntax_error(call);
+    } else if (saving->child) {
+        call_error(call, "ERR Background save already in progress");
+    } else if (call->in_transaction) {
+        saving->scheduled = true;
+        reply_status(call->reply, "Background saving scheduled");
+    } else if (save_in_background(saving, &failure)) {
+        reply_status(call->reply, "Background saving started");
+    } else {
+        call_error(call, "ERR %s", failure.message);
+    }
+}
+
+void command_lastsave(struct call *call)
+{
+    reply_integer(call->reply, call->services->saving->saved_unix_seconds);
+}
+
+void saving_describe(const struct saving *saving, struct buffer *out)
+{
+    buffer_format(out,
+                  "loading:0\r\n"
+                  "async_loading:0\r\n"
+                  "rdb_changes_since_last_save:%" PRIu64 "\r\n"
+                  "rdb_bgsave_in_progress:%d\r\n"
+                  "rdb_last_save_time:%" PRId64 "\r\n"
+                  "rdb_last_bgsave_status:%s\r\n"
+                  "rdb_last_bgsave_time_sec:%" PRId64 "\r\n"
+                  "rdb_current_bgsave_time_sec:%" PRId64 "\r\n"
+                  "rdb_saves:%" PRIu64 "\r\n"
+                  "rdb_last_load_keys_loaded:%" PRIu64 "\r\n"
+                  "aof_enabled:0\r\n"
+                  "aof_rewrite_in_progress:0\r\n"
+                  "aof_rewrite_scheduled:0\r\n"
+                  "aof_last_bgrewrite_status:ok\r\n"
+                  "aof_last_write_status:ok\r\n",
+                  unsaved_changes(saving), saving->child != NULL, saving->saved_unix_seconds,
+                  saving->failed ? "err" : "ok", saving->last_duration_seconds,
+                  saving->child ? (now_ms(saving) - saving->began_ms) / 1000 : -1, saving->saves,
+                  saving->keys_loaded);
+}

@@ -1,0 +1,153 @@
+#include "server/commands/admin/shutdown.h"
+
+#include "proto/logger.h"
+#include "proto/memory.h"
+#include "server/commands/admin/saving.h"
+#include "server/commands/pause.h"
+#include "server/commands/replication/replication.h"
+#include "server/commands/suspension.h"
+
+static const char failed_reply[] = "ERR Errors trying to SHUTDOWN. Check logs.";
+
+struct options {
+    bool save;
+    bool no_save;
+    bool now;
+    bool force;
+    bool abort;
+};
+
+struct shutdown {
+    struct services *services;
+    bool requested;
+    struct options options;
+    int64_t deadline_ms;
+    struct list askers;
+};
+
+/* A client that hears nothing unless the shutdown fails. */
+struct asker {
+    struct suspension suspension;
+    struct list link;
+};
+
+struct shutdown *shutdown_new(struct services *services)
+{
+    struct shutdown *shutdown = memory_zeroed(1, sizeof *shutdown);
+    shutdown->services = services;
+    list_initialize(&shutdown->askers);
+    return shutdown;
+}
+
+void shutdown_free(struct shutdown *shutdown)
+{
+    memory_free(shutdown);
+}
+
+static void begin(struct shutdown *shutdown, struct options options)
+{
+    struct services *services = shutdown->services;
+    shutdown->options = options;
+    if (shutdown->requested) {
+        return;
+    }
+    log_notice("Shutting down");
+    shutdown->requested = true;
+    shutdown->deadline_ms =
+        clock_monotonic_ms(&services->clock) + services->settings->shutdown_timeout * 1000;
+    pause_begin(services->pause, PAUSE_FOR_SHUTDOWN, PAUSE_WRITES, INT64_MAX);
+    replication_ask_for_acknowledgements(services->replication);
+}
+
+void shutdown_request(struct shutdown *shutdown)
+{
+    struct options options = shutdown->requested ? shutdown->options : (struct options){0};
+    options.now = shutdown->requested;
+    begin(shutdown, options);
+}
+
+static void abandon(struct shutdown *shutdown)
+{
+    log_warning("The shutdown is abandoned");
+    shutdown->requested = false;
+    pause_end(shutdown->services->pause, PAUSE_FOR_SHUTDOWN);
+    LIST_FOR_EACH (item, &shutdown->askers) {
+        suspension_fail(&CONTAINER_OF(item, struct asker, link)->suspension, failed_reply);
+    }
+}
+
+bool shutdown_advance(struct shutdown *shutdown)
+{
+    struct services *services = shutdown->services;
+    const struct options *options = &shutdown->options;
+    if (!shutdown->requested) {
+        return false;
+    }
+    if (replication_replicas_lag(services->replication)) {
+        if (!options->now && clock_monotonic_ms(&services->clock) < shutdown->deadline_ms) {
+            return false;
+        }
+        log_warning("Not every replica has acknowledged the last write");
+    }
+    struct failure logged;
+    bool saves = options->save || (services->settings->save_count && !options->no_save);
+    if (saves && !saving_save_now(services->saving, &logged) && !options->force) {
+        abandon(shutdown);
+        return false;
+    }
+    return true;
+}
+
+static void answer(struct suspension *suspension, struct reply *reply)
+{
+    (void)suspension;
+    reply_error(reply, "%s", failed_reply);
+}
+
+static void release(struct suspension *suspension)
+{
+    struct asker *asker = CONTAINER_OF(suspension, struct asker, suspension);
+    list_remove(&asker->link);
+    memory_free(asker);
+}
+
+static bool parse(struct call *call, struct options *options)
+{
+    for (size_t index = 1; index < call->count; index++) {
+        struct slice word = call->arguments[index];
+        bool *option = slice_is(word, "save")     ? &options->save
+                       : slice_is(word, "nosave") ? &options->no_save
+                       : slice_is(word, "now")    ? &options->now
+                       : slice_is(word, "force")  ? &options->force
+                       : slice_is(word, "abort")  ? &options->abort
+                                                  : NULL;
+        if (!option) {
+            return call_syntax_error(call);
+        }
+        *option = true;
+    }
+    bool others = options->save || options->no_save || options->now || options->force;
+    return !((options->abort && others) || (options->save && options->no_save)) ||
+           call_syntax_error(call);
+}
+
+void command_shutdown(struct call *call)
+{
+    static const struct suspension_kind kind = {.time_out = answer, .release = release};
+    struct shutdown *shutdown = call->services->shutdown;
+    struct options options = {0};
+    if (!parse(call, &options)) {
+        return;
+    }
+    if (!options.abort) {
+        begin(shutdown, options);
+        struct asker *asker = memory_zeroed(1, sizeof *asker);
+        list_append(&shutdown->askers, &asker->link);
+        call_suspend(call, &asker->suspension, &kind, 0);
+    } else if (shutdown->requested) {
+        abandon(shutdown);
+        reply_ok(call->reply);
+    } else {
+        call_error(call, "ERR No shutdown in progress.");
+    }
+}

@@ -1,0 +1,79 @@
+#include "server/commands/admission.h"
+
+#include <ctype.h>
+
+#include "server/commands/command_table.h"
+#include "server/commands/replication/replication.h"
+#include "server/commands/transaction.h"
+
+enum {
+    MOST_QUOTED = 128
+};
+
+static bool refuse_unknown(const struct command_table *table, const struct request *request,
+                           struct failure *refusal)
+{
+    const struct slice *arguments = request->arguments;
+    if (command_table_find(table, arguments[0])) {
+        char container[MOST_QUOTED] = {0};
+        for (size_t index = 0; index < arguments[0].length; index++) {
+            container[index] = (char)toupper((unsigned char)arguments[0].data[index]);
+        }
+        return fail(refusal, "ERR unknown subcommand '%.*s'. Try %s HELP.",
+                    SLICE_UP_TO(arguments[1], MOST_QUOTED), container);
+    }
+    struct buffer quoted = {0};
+    for (size_t index = 1; index < request->count && quoted.length < MOST_QUOTED; index++) {
+        buffer_format(&quoted, "'%.*s' ",
+                      SLICE_UP_TO(arguments[index], MOST_QUOTED - quoted.length));
+    }
+    fail(refusal, "ERR unknown command '%.*s'%s%s", SLICE_UP_TO(arguments[0], MOST_QUOTED),
+         quoted.data ? ", with args beginning with: " : "", quoted.data ? quoted.data : "");
+    buffer_free(&quoted);
+    return false;
+}
+
+unsigned admission_flags(const struct client *client, const struct command *command)
+{
+    const struct transaction *transaction = client->transaction;
+    if (!transaction || !(command->flags & COMMAND_RUNS_QUEUE)) {
+        return command->flags;
+    }
+    unsigned needed_by_all = COMMAND_STALE | COMMAND_LOADING;
+    return (transaction->any_flags & ~needed_by_all) | (transaction->all_flags & needed_by_all);
+}
+
+bool admit(const struct client *client, const struct request *request,
+           const struct command *command, struct failure *refusal)
+{
+    const struct services *services = client->services;
+    if (!command) {
+        return refuse_unknown(services->commands, request, refusal);
+    }
+    if (!command_accepts_count(command, request->count) || !command->handler) {
+        return fail(refusal, "ERR wrong number of arguments for '%s' command", command->name);
+    }
+    if (client_needs_password(client) && !(command->flags & COMMAND_NO_AUTH)) {
+        return fail(refusal, "NOAUTH Authentication required.");
+    }
+    if (client->transaction && (command->flags & COMMAND_NO_MULTI)) {
+        return fail(refusal, "ERR Command not allowed inside a transaction");
+    }
+    unsigned flags = admission_flags(client, command);
+    if ((flags & COMMAND_WRITE) && !replication_accepts_writes(services->replication, refusal)) {
+        return false;
+    }
+    if (client->subscriptions && !client->reply.resp3 &&
+        !(command->flags & COMMAND_WHILE_SUBSCRIBED)) {
+        return fail(refusal,
+                    "ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT "
+                    "/ RESET are allowed in this context",
+                    command->name);
+    }
+    if (!services->settings->replica_serve_stale_data && !(flags & COMMAND_STALE) &&
+        replication_is_stale(services->replication)) {
+        return fail(refusal, "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is "
+                             "set to 'no'.");
+    }
+    return true;
+}

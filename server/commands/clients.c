@@ -1,0 +1,226 @@
+#include "server/commands/clients.h"
+
+#include "proto/invariant.h"
+#include "proto/logger.h"
+#include "proto/memory.h"
+#include "server/commands/dispatch.h"
+#include "server/commands/pubsub/pubsub.h"
+#include "server/commands/replication/replication.h"
+#include "server/commands/statistics.h"
+#include "server/commands/suspension.h"
+#include "server/commands/transaction.h"
+#include "server/net/connection.h"
+
+enum {
+    MOST_UNAUTHENTICATED_ARGUMENTS = 10,
+    MOST_UNAUTHENTICATED_ARGUMENT_BYTES = 16 * 1024,
+    MOST_UNAUTHENTICATED_INPUT = 1024 * 1024,
+};
+
+struct clients {
+    struct services *services;
+    struct list all;
+    size_t count;
+    uint64_t last_id;
+    struct request request; /* One client runs at a time. */
+    int64_t next_http_warning_ms;
+};
+
+struct clients *clients_new(struct services *services)
+{
+    struct clients *clients = memory_zeroed(1, sizeof *clients);
+    clients->services = services;
+    list_initialize(&clients->all);
+    return clients;
+}
+
+void clients_free(struct clients *clients)
+{
+    INVARIANT(clients->count == 0);
+    request_free(&clients->request);
+    memory_free(clients);
+}
+
+struct list *clients_all(struct clients *clients)
+{
+    return &clients->all;
+}
+
+size_t clients_count(const struct clients *clients)
+{
+    return clients->count;
+}
+
+static void dismiss(struct client *client, const char *prefix, const char *error)
+{
+    client_begin_reply(client);
+    client_reply_error(client, prefix, error);
+    client_end_reply(client);
+    client_finish(client);
+}
+
+/* A web page can make a browser post to a local port, with commands for a body. */
+static bool drop_if_http(struct clients *clients, struct client *client, struct slice name)
+{
+    if (!slice_is(name, "post") && !slice_is(name, "host:")) {
+        return false;
+    }
+    int64_t now_ms = clock_monotonic_ms(&clients->services->clock);
+    if (now_ms >= clients->next_http_warning_ms) {
+        clients->next_http_warning_ms = now_ms + 60000;
+        log_warning("Dropped an HTTP request from %s", client_address(client).text);
+    }
+    client_close(client);
+    return true;
+}
+
+static struct request_limits limits_for(const struct client *client)
+{
+    if (client_needs_password(client)) {
+        return (struct request_limits){MOST_UNAUTHENTICATED_ARGUMENTS,
+                                       MOST_UNAUTHENTICATED_ARGUMENT_BYTES, "unauthenticated"};
+    }
+    struct request_limits limits = request_unlimited;
+    limits.most_argument_bytes = (size_t)client->services->settings->proto_max_bulk_len;
+    return limits;
+}
+
+/* False if there is nothing more to do for now. */
+static bool serve_request(struct clients *clients, struct client *client, struct slice *input)
+{
+    struct request *request = &clients->request;
+    struct request_limits limits = limits_for(client);
+    struct slice rest = *input;
+    struct failure failure;
+    enum parse_status status = request_parse(request, &client->progress, &rest, &limits, &failure);
+    if (status == PARSE_MALFORMED) {
+        log_verbose("Protocol error from %s: %s", client_address(client).text, failure.message);
+        dismiss(client, "ERR Protocol error: ", failure.message);
+    }
+    if (status != PARSE_COMPLETE) {
+        return false;
+    }
+    if (request->count && (drop_if_http(clients, client, request->arguments[0]) ||
+                           !dispatch_request(client, request))) {
+        return false;
+    }
+    *input = rest;
+    return true;
+}
+
+static void check_input(struct client *client, size_t unused)
+{
+    size_t limit = client_needs_password(client)
+                       ? MOST_UNAUTHENTICATED_INPUT
+                       : (size_t)client->services->settings->client_query_buffer_limit;
+    size_t queued = client->transaction ? client->transaction->requests.length : 0;
+    if (!client->closing && unused + queued > limit) {
+        log_warning("Closing client %s: its input passed client-query-buffer-limit",
+                    client_address(client).text);
+        client->services->statistics->query_limit_disconnections++;
+        dismiss(client, "ERR Protocol error: ", "input exceeds client-query-buffer-limit");
+    }
+}
+
+static size_t on_received(void *owner, struct slice input)
+{
+    struct client *client = owner;
+    struct services *services = client->services;
+    clock_refresh(&services->clock);
+    client->active_ms = clock_monotonic_ms(&services->clock);
+    if (client->kind == CLIENT_PRIMARY) {
+        return replication_receive(services->replication, input);
+    }
+    struct slice rest = input;
+    while (!client->closing && !client->suspension && !list_is_linked(&client->postponed_link) &&
+           !connection_is_congested(client->connection) &&
+           serve_request(services->clients, client, &rest)) {
+    }
+    request_shrink(&services->clients->request);
+    check_input(client, rest.length);
+    return input.length - rest.length;
+}
+
+static void on_closed(void *owner, const char *reason)
+{
+    struct client *client = owner;
+    struct services *services = client->services;
+    client->closing = true;
+    if (client->suspension) {
+        suspension_end(client->suspension);
+    }
+    transaction_discard(client);
+    pubsub_forget(services->pubsub, client);
+    replication_forget(services->replication, client, reason);
+    list_remove(&client->postponed_link);
+    list_remove(&client->link);
+    services->clients->count--;
+    memory_free(client->name);
+    memory_free(client->library_name);
+    memory_free(client->library_version);
+    memory_free(client);
+}
+
+struct client *clients_add(struct clients *clients, struct connection *connection,
+                           enum client_kind kind)
+{
+    static const struct connection_events events = {on_received, on_closed};
+    struct services *services = clients->services;
+    struct client *client = memory_allocate(sizeof *client);
+    *client = (struct client){
+        .id = ++clients->last_id,
+        .kind = kind,
+        .services = services,
+        .connection = connection,
+        .reply = {.out = &connection_outbox(connection)->bytes},
+        .authenticated = kind == CLIENT_PRIMARY || !services->settings->requirepass[0],
+        .created_ms = clock_monotonic_ms(&services->clock),
+        .active_ms = clock_monotonic_ms(&services->clock),
+    };
+    list_initialize(&client->watches);
+    list_append(&clients->all, &client->link);
+    clients->count++;
+    connection_own(connection, &events, client);
+    return client;
+}
+
+void clients_accept(struct clients *clients, struct connection *connection)
+{
+    struct services *services = clients->services;
+    const struct settings *settings = services->settings;
+    clock_refresh(&services->clock);
+    struct client *client = clients_add(clients, connection, CLIENT_NORMAL);
+    if (clients->count > (size_t)settings->maxclients) {
+        services->statistics->connections_rejected++;
+        dismiss(client, "ERR ", "max number of clients reached");
+    } else if (settings->protected_mode && !settings->requirepass[0] &&
+               !connection_peer(connection)->loopback) {
+        services->statistics->connections_rejected++;
+        dismiss(client, "DENIED ",
+                "Weir is in protected mode: with no password it serves only loopback clients. Set "
+                "requirepass, or, on a network that you trust, set protected-mode to no.");
+    } else {
+        services->statistics->connections_received++;
+        connection_keep_alive(connection, (unsigned)settings->tcp_keepalive);
+    }
+}
+
+static bool may_idle(const struct client *client)
+{
+    return client->kind != CLIENT_NORMAL || client->suspension || client->subscriptions ||
+           list_is_linked(&client->postponed_link);
+}
+
+void clients_tick(struct clients *clients)
+{
+    int64_t now_ms = clock_monotonic_ms(&clients->services->clock);
+    int64_t timeout = clients->services->settings->timeout;
+    LIST_FOR_EACH (item, &clients->all) {
+        struct client *client = CONTAINER_OF(item, struct client, link);
+        client_check_output(client);
+        if (timeout && !may_idle(client) && now_ms - client->active_ms > timeout * 1000) {
+            log_verbose("Closing idle client %s", client_address(client).text);
+            client_close(client);
+        }
+    }
+}

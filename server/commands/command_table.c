@@ -1,0 +1,139 @@
+#include "server/commands/command_table.h"
+
+#include "proto/invariant.h"
+#include "proto/memory.h"
+#include "server/commands/families.h"
+
+static const struct command_family *const families[] = {
+    &string_family,       &key_family,          &expiry_family,        &dump_family,
+    &stream_entry_family, &stream_group_family, &transaction_family,   &pubsub_family,
+    &connection_family,   &client_family,       &replication_family,   &server_family,
+    &config_family,       &info_family,         &introspection_family, &scripting_family,
+};
+
+/* The names are ours and fixed, so a plain hash will do. */
+enum {
+    SLOT_COUNT = 2048,
+    LONGEST_NAME = 32,
+};
+
+struct command_table {
+    struct command_entry *entries;
+    size_t count;
+    struct command_entry *slots[SLOT_COUNT];
+};
+
+static size_t slot_of(struct slice name)
+{
+    size_t hash = 0;
+    for (size_t index = 0; index < name.length; index++) {
+        hash = hash * 37 + ((unsigned char)name.data[index] | 0x20U);
+    }
+    return hash % SLOT_COUNT;
+}
+
+static size_t count_rows(const struct command *rows)
+{
+    size_t count = 0;
+    while (rows && rows[count].name) {
+        count++;
+    }
+    return count;
+}
+
+static void add_entry(struct command_table *table, const struct command_family *family,
+                      const struct command *command)
+{
+    struct slice name = slice_of(command->name);
+    INVARIANT(name.length <= LONGEST_NAME && !command_table_find(table, name));
+    struct command_entry *entry = &table->entries[table->count++];
+    *entry = (struct command_entry){command, family, NULL, count_rows(command->subcommands)};
+    if (entry->subcommand_count) {
+        entry->subcommands = memory_zeroed(entry->subcommand_count, sizeof *entry);
+    }
+    for (size_t index = 0; index < entry->subcommand_count; index++) {
+        entry->subcommands[index] = (struct command_entry){&command->subcommands[index], family};
+    }
+    size_t slot = slot_of(name);
+    while (table->slots[slot]) {
+        slot = (slot + 1) % SLOT_COUNT;
+    }
+    table->slots[slot] = entry;
+}
+
+struct command_table *command_table_new(void)
+{
+    size_t count = 0;
+    for (size_t index = 0; index < COUNT_OF(families); index++) {
+        count += count_rows(families[index]->commands);
+    }
+    INVARIANT(count < SLOT_COUNT / 2);
+    struct command_table *table = memory_zeroed(1, sizeof *table);
+    table->entries = memory_zeroed(count, sizeof *table->entries);
+    for (size_t index = 0; index < COUNT_OF(families); index++) {
+        for (const struct command *row = families[index]->commands; row->name; row++) {
+            add_entry(table, families[index], row);
+        }
+    }
+    return table;
+}
+
+void command_table_free(struct command_table *table)
+{
+    for (size_t index = 0; index < table->count; index++) {
+        memory_free(table->entries[index].subcommands);
+    }
+    memory_free(table->entries);
+    memory_free(table);
+}
+
+struct command_entry *command_table_entries(const struct command_table *table, size_t *count)
+{
+    *count = table->count;
+    return table->entries;
+}
+
+struct command_entry *command_table_find(const struct command_table *table, struct slice name)
+{
+    if (name.length > LONGEST_NAME) {
+        return NULL;
+    }
+    for (size_t slot = slot_of(name); table->slots[slot]; slot = (slot + 1) % SLOT_COUNT) {
+        if (slice_is(name, table->slots[slot]->command->name)) {
+            return table->slots[slot];
+        }
+    }
+    return NULL;
+}
+
+struct command_entry *command_find_subcommand(const struct command_entry *entry, struct slice name)
+{
+    size_t prefix = strlen(entry->command->name) + 1;
+    for (size_t index = 0; index < entry->subcommand_count; index++) {
+        if (slice_is(name, entry->subcommands[index].command->name + prefix)) {
+            return &entry->subcommands[index];
+        }
+    }
+    return NULL;
+}
+
+struct command_entry *command_table_resolve(const struct command_table *table,
+                                            const struct slice *arguments, size_t count)
+{
+    struct command_entry *entry = command_table_find(table, arguments[0]);
+    if (entry && entry->subcommand_count && count > 1) {
+        return command_find_subcommand(entry, arguments[1]);
+    }
+    return entry;
+}
+
+void command_table_reset_counters(struct command_table *table)
+{
+    for (struct command_entry *entry = table->entries; entry < table->entries + table->count;
+         entry++) {
+        entry->counters = (struct command_counters){0};
+        for (size_t index = 0; index < entry->subcommand_count; index++) {
+            entry->subcommands[index].counters = (struct command_counters){0};
+        }
+    }
+}

@@ -1,0 +1,110 @@
+#include "server/commands/dispatch.h"
+
+#include "server/commands/admission.h"
+#include "server/commands/pause.h"
+#include "server/commands/replicate.h"
+#include "server/commands/replication/replication.h"
+#include "server/commands/statistics.h"
+#include "server/commands/transaction.h"
+#include "server/commands/waiters.h"
+
+struct call call_of(struct client *client, const struct request *request)
+{
+    struct services *services = client->services;
+    return (struct call){
+        .arguments = request->arguments,
+        .count = request->count,
+        .encoded = request->encoded,
+        .reply = &client->reply,
+        .effects = replication_is_replica(services->replication) ? NULL : services->effects,
+        .keyspace = services->keyspace,
+        .database = client->database,
+        .now_ms = clock_unix_ms(&services->clock),
+        .settings = services->settings,
+        .client = client,
+        .services = services,
+    };
+}
+
+void dispatch_call(struct call *call, struct command_entry *entry)
+{
+    struct services *services = call->services;
+    int64_t began_us = services->clock.monotonic_us;
+    size_t reply_start = reply_position(call->reply);
+    call->command = entry->command;
+    entry->command->handler(call);
+
+    clock_advance(&services->clock);
+    entry->counters.microseconds += (uint64_t)(services->clock.monotonic_us - began_us);
+    if (!call->woken) {
+        entry->counters.calls++;
+        services->statistics->commands++;
+        call->client->command_count++;
+    }
+    struct slice reply = slice_after(buffer_slice(call->reply->out), reply_start);
+    if (reply.length && reply.data[0] == '-') {
+        entry->counters.failed++;
+        statistics_count_error(services->statistics, reply);
+    }
+    resp_and_replicate(services, call->client);
+}
+
+static void reject(struct client *client, struct command_entry *entry, const char *error)
+{
+    if (entry) {
+        entry->counters.rejected++;
+    }
+    if (entry && (entry->command->flags & COMMAND_RUNS_QUEUE)) {
+        transaction_discard(client);
+        const char *cause = strncmp(error, "ERR ", 4) == 0 ? error + 4 : error;
+        client_reply_error(client, "EXECABORT Transaction discarded because of: ", cause);
+        return;
+    }
+    if (client->transaction) {
+        client->transaction->doomed = true;
+    }
+    client_reply_error(client, "", error);
+}
+
+static bool is_paused(const struct client *client, const struct command *command)
+{
+    enum pause_mode mode = pause_mode(client->services->pause);
+    if (mode == PAUSE_NONE || client->kind == CLIENT_REPLICA) {
+        return false;
+    }
+    return mode == PAUSE_ALL ||
+           (admission_flags(client, command) & (COMMAND_WRITE | COMMAND_MAY_REPLICATE));
+}
+
+bool dispatch_request(struct client *client, const struct request *request)
+{
+    struct services *services = client->services;
+    /* A replica's connection carries the log, so nothing else that it sends may have a reply. */
+    if (client->kind == CLIENT_REPLICA && !slice_is(request->arguments[0], "replconf")) {
+        return true;
+    }
+    struct command_entry *entry =
+        command_table_resolve(services->commands, request->arguments, request->count);
+    client->last_command = entry ? entry->command : NULL;
+    struct failure refusal;
+    bool admitted = admit(client, request, client->last_command, &refusal);
+    if (admitted && is_paused(client, entry->command)) {
+        pause_postpone(services->pause, client);
+        return false;
+    }
+    client_begin_reply(client);
+    if (!admitted) {
+        reject(client, entry, refusal.message);
+        client_end_reply(client);
+    } else if (client->transaction && !(entry->command->flags & COMMAND_NOT_QUEUED)) {
+        transaction_queue(client->transaction, entry->command, request->encoded);
+        reply_status(&client->reply, "QUEUED");
+        client_end_reply(client);
+    } else {
+        struct call call = call_of(client, request);
+        dispatch_call(&call, entry);
+        replication_settle_role(services->replication);
+        blocking_serve(services->blocking);
+    }
+    return true;
+}

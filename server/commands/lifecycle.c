@@ -1,0 +1,130 @@
+#include "server/commands/lifecycle.h"
+
+#include "proto/memory.h"
+#include "replication/log/history.h"
+#include "server/commands/admin/saving.h"
+#include "server/commands/admin/shutdown.h"
+#include "server/commands/clients.h"
+#include "server/commands/command_table.h"
+#include "server/commands/expiry.h"
+#include "server/commands/pause.h"
+#include "server/commands/pubsub/pubsub.h"
+#include "server/commands/replicate.h"
+#include "server/commands/replication/replication.h"
+#include "server/commands/statistics.h"
+#include "server/commands/suspension.h"
+#include "server/commands/waiters.h"
+#include "server/commands/watches.h"
+#include "server/net/connection.h"
+
+bool services_start(struct services *services, struct failure *failure)
+{
+    unsigned databases = (unsigned)services->settings->databases;
+    clock_refresh(&services->clock);
+    services->started_ms = clock_monotonic_ms(&services->clock);
+    memcpy(services->run_id, replication_id_random(&services->random).text,
+           sizeof services->run_id);
+    services->blocking = blocking_new(services);
+    services->clients = clients_new(services);
+    services->commands = command_table_new();
+    services->effects = effects_new(services);
+    services->keyspace = keyspace_new(databases);
+    services->pause = pause_new();
+    services->pubsub = pubsub_new();
+    services->saving = saving_new(services);
+    services->shutdown = shutdown_new(services);
+    services->statistics = memory_zeroed(1, sizeof *services->statistics);
+    services->suspensions = suspensions_new();
+    services->watches = watches_new(databases);
+
+    struct rdb_position position;
+    if (!saving_load(services->saving, &position, failure)) {
+        return false;
+    }
+    clock_refresh(&services->clock);
+    services->replication = replication_new(services, &position);
+    return true;
+}
+
+static void tick(struct services *services, int64_t now_ms)
+{
+    const struct traffic *traffic = network_traffic(services->network);
+    struct statistics *statistics = services->statistics;
+    statistics_sample(statistics, now_ms, traffic->bytes_in, traffic->bytes_out);
+    if (memory_used() > statistics->peak_memory) {
+        statistics->peak_memory = memory_used();
+    }
+    clients_tick(services->clients);
+    replication_tick(services->replication);
+    saving_tick(services->saving);
+    services->sweep_is_due = true;
+}
+
+static int64_t earlier(int64_t left, int64_t right)
+{
+    return left < right ? left : right;
+}
+
+int64_t services_turn(struct services *services)
+{
+    struct replication *replication = services->replication;
+    services->statistics->turns++;
+    clock_refresh(&services->clock);
+    network_deliver(services->network);
+
+    int64_t now_ms = clock_monotonic_ms(&services->clock);
+    pause_expire(services->pause, now_ms);
+    suspensions_expire(services->suspensions, now_ms);
+    if (now_ms >= services->next_tick_ms) {
+        services->next_tick_ms = now_ms + 1000 / TICKS_PER_SECOND;
+        tick(services, now_ms);
+    }
+    services->sweep_is_due = services->sweep_is_due && expiry_sweep(services);
+    blocking_serve(services->blocking);
+
+    bool more = replication_send(replication);
+    bool finished = shutdown_advance(services->shutdown);
+    network_flush(services->network, replication_offset(replication),
+                  replication_committed(replication));
+    if (finished) {
+        return SERVICES_FINISHED;
+    }
+    if (more || services->sweep_is_due || network_has_deliveries(services->network)) {
+        return 0;
+    }
+    int64_t next_ms =
+        earlier(services->next_tick_ms, earlier(pause_deadline(services->pause),
+                                                suspensions_deadline(services->suspensions)));
+    return next_ms > now_ms ? next_ms - now_ms : 0;
+}
+
+void services_close(struct services *services)
+{
+    saving_cancel(services->saving);
+    if (services->replication) {
+        replication_close(services->replication);
+    }
+    LIST_FOR_EACH (item, clients_all(services->clients)) {
+        client_close(CONTAINER_OF(item, struct client, link));
+    }
+    network_deliver(services->network);
+}
+
+void services_free(struct services *services)
+{
+    if (services->replication) {
+        replication_free(services->replication);
+    }
+    watches_free(services->watches);
+    suspensions_free(services->suspensions);
+    memory_free(services->statistics);
+    shutdown_free(services->shutdown);
+    saving_free(services->saving);
+    pubsub_free(services->pubsub);
+    pause_free(services->pause);
+    keyspace_free(services->keyspace);
+    effects_free(services->effects);
+    command_table_free(services->commands);
+    clients_free(services->clients);
+    blocking_free(services->blocking);
+}

@@ -1,0 +1,71 @@
+#include "server/commands/lookup.h"
+
+#include "server/commands/command.h"
+#include "server/commands/expiry.h"
+#include "server/commands/pause.h"
+#include "server/commands/statistics.h"
+#include "server/commands/waiters.h"
+#include "server/commands/watches.h"
+
+bool key_is_expired(const struct call *call, const struct key *key)
+{
+    return !call->from_log && expiry_has_passed(key, call->now_ms);
+}
+
+/* A pause promises a log that stands still. A write that runs all the same, in the transaction that
+ * began the pause, must not meet a key that replicas would still see. */
+static bool may_delete_expired(const struct call *call)
+{
+    return call->effects && (pause_mode(call->services->pause) == PAUSE_NONE ||
+                             (call->command->flags & COMMAND_WRITE));
+}
+
+struct key *lookup_key_in(struct call *call, unsigned database, struct slice name)
+{
+    struct key *key = keyspace_find(call->keyspace, database, name);
+    if (key && key_is_expired(call, key)) {
+        if (may_delete_expired(call)) {
+            expiry_delete(call->services, database, key);
+        }
+        key = NULL;
+    }
+    if (call->command->flags & COMMAND_READONLY) {
+        struct statistics *statistics = call->services->statistics;
+        (*(key ? &statistics->keyspace_hits : &statistics->keyspace_misses))++;
+    }
+    return key;
+}
+
+struct key *lookup_key(struct call *call, struct slice name)
+{
+    return lookup_key_in(call, call->database, name);
+}
+
+bool lookup_typed(struct call *call, struct slice name, enum key_type type, struct key **out)
+{
+    *out = lookup_key(call, name);
+    return !*out || key_type(*out) == type ||
+           call_error(call, "WRONGTYPE Operation against a key holding the wrong kind of value");
+}
+
+void key_changed_in(struct call *call, unsigned database, struct slice name)
+{
+    watches_key_changed(call->services->watches, database, name);
+    blocking_key_ready(call->services->blocking, database, name);
+}
+
+void key_changed(struct call *call, struct slice name)
+{
+    key_changed_in(call, call->database, name);
+}
+
+void key_ready(struct call *call, struct slice name)
+{
+    blocking_key_ready(call->services->blocking, call->database, name);
+}
+
+void database_changed(struct call *call, unsigned database)
+{
+    watches_database_changed(call->services->watches, call->keyspace, database);
+    blocking_database_ready(call->services->blocking, database);
+}

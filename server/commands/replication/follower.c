@@ -1,0 +1,343 @@
+#include "server/commands/replication/follower.h"
+
+#include <inttypes.h>
+
+#include "proto/logger.h"
+#include "proto/memory.h"
+#include "replication/link/upstream.h"
+#include "server/commands/clients.h"
+#include "server/commands/pause.h"
+#include "server/commands/replication/applier.h"
+#include "server/commands/replication/intake.h"
+#include "server/commands/replication/state.h"
+#include "server/commands/statistics.h"
+#include "server/commands/waiters.h"
+#include "server/net/connection.h"
+
+enum {
+    FIRST_RETRY_MS = 50,
+    MOST_RETRY_MS = 1000,
+    /* Trying again may cost the primary a snapshot, and is unlikely to help. */
+    MOST_RETRY_AFTER_REFUSAL_MS = 30000,
+    ACKNOWLEDGE_EVERY_MS = 1000,
+    /* Effects can be larger than the requests that made them. */
+    RUN_LIMIT_FACTOR = 4,
+};
+
+struct follower {
+    struct replication *replication;
+    struct services *services;
+    struct client *link; /* NULL while there is none. */
+    struct upstream upstream;
+    struct intake *intake; /* Outlives the link, once it is loading. */
+    int64_t connect_at_ms;
+    int64_t retry_ms;
+    int64_t spoke_ms;
+    int64_t down_since_ms; /* -1 if the link has never been up. */
+    struct failure last_error;
+};
+
+static struct buffer *output(struct follower *follower)
+{
+    connection_wrote(follower->link->connection);
+    return follower->link->reply.out;
+}
+
+static void dial(struct follower *follower)
+{
+    struct replication *replication = follower->replication;
+    struct services *services = follower->services;
+    const struct settings *settings = services->settings;
+    struct connection *connection =
+        connection_dial(services->network, settings->replicaof_host, (int)settings->replicaof_port);
+    connection_bypass_gate(connection);
+    follower->link = clients_add(services->clients, connection, CLIENT_PRIMARY);
+    struct upstream_options options = {
+        .user = slice_of(settings->masteruser),
+        .password = slice_of(settings->masterauth),
+        .announced_host = slice_of(settings->replica_announce_ip),
+        .announced_port =
+            settings->replica_announce_port ? settings->replica_announce_port : settings->port,
+        .id = replication->history_is_known ? &history_current(&replication->history)->id : NULL,
+        .offset = replication->log.end,
+    };
+    upstream_free(&follower->upstream);
+    upstream_start(&follower->upstream, &options, output(follower));
+}
+
+struct follower *follower_new(struct replication *replication)
+{
+    struct follower *follower = memory_zeroed(1, sizeof *follower);
+    follower->replication = replication;
+    follower->services = replication->services;
+    follower->down_since_ms = -1;
+    log_notice("This is a replica of %s:%" PRId64, follower->services->settings->replicaof_host,
+               follower->services->settings->replicaof_port);
+    dial(follower);
+    return follower;
+}
+
+static void close_link(struct follower *follower)
+{
+    if (follower->link) {
+        client_close(follower->link);
+        follower->link = NULL;
+    }
+}
+
+static void cancel_intake(struct follower *follower)
+{
+    if (follower->intake) {
+        intake_cancel(follower->intake);
+        follower->intake = NULL;
+    }
+}
+
+void follower_stop(struct follower *follower)
+{
+    close_link(follower);
+    cancel_intake(follower);
+}
+
+void follower_free(struct follower *follower)
+{
+    upstream_free(&follower->upstream);
+    memory_free(follower);
+}
+
+enum follower_state follower_state(const struct follower *follower)
+{
+    if (follower->intake || (follower->link && follower->upstream.phase == UPSTREAM_SNAPSHOT)) {
+        return FOLLOWER_SYNCING;
+    }
+    if (!follower->link) {
+        return FOLLOWER_WAITING;
+    }
+    if (follower->upstream.phase == UPSTREAM_STREAMING) {
+        return FOLLOWER_CONNECTED;
+    }
+    return connection_peer(follower->link->connection)->port ? FOLLOWER_HANDSHAKE
+                                                             : FOLLOWER_CONNECTING;
+}
+
+static void retry_later(struct follower *follower, const char *reason, int64_t most_ms)
+{
+    const struct settings *settings = follower->services->settings;
+    int64_t now_ms = replication_now_ms(follower->replication);
+    if (follower_state(follower) == FOLLOWER_CONNECTED) {
+        follower->down_since_ms = now_ms;
+    }
+    bool repeated = strcmp(reason, follower->last_error.message) == 0;
+    log_line(repeated ? LOG_LEVEL_VERBOSE : LOG_LEVEL_WARNING,
+             "The link to primary %s:%" PRId64 " is down: %s", settings->replicaof_host,
+             settings->replicaof_port, reason);
+    fail(&follower->last_error, "%s", reason);
+    close_link(follower);
+    if (follower->intake && !intake_is_loading(follower->intake)) {
+        cancel_intake(follower);
+    }
+    follower->connect_at_ms =
+        now_ms + (follower->retry_ms < most_ms ? follower->retry_ms : most_ms);
+    int64_t next_ms = follower->retry_ms ? 2 * follower->retry_ms : FIRST_RETRY_MS;
+    follower->retry_ms = next_ms < most_ms ? next_ms : most_ms;
+}
+
+void follower_forget(struct follower *follower, const struct client *client, const char *reason)
+{
+    if (client == follower->link) {
+        retry_later(follower, reason ? reason : "it was closed here", MOST_RETRY_MS);
+    }
+}
+
+static void acknowledge(struct follower *follower)
+{
+    upstream_acknowledge(&follower->upstream, follower->replication->log.end, NULL,
+                         output(follower));
+    follower->spoke_ms = replication_now_ms(follower->replication);
+}
+
+static void on_continued(struct follower *follower)
+{
+    struct replication *replication = follower->replication;
+    const struct replication_id *id = &follower->upstream.id;
+    if (strcmp(id->text, history_current(&replication->history)->id.text) != 0) {
+        replication_branch(replication, id);
+    }
+    log_notice("Continuing from offset %" PRIu64 " by a partial sync", replication->log.end);
+    acknowledge(follower);
+}
+
+static void on_loaded(void *context, const struct rdb_position *loaded,
+                      const struct failure *failure)
+{
+    struct follower *follower = context;
+    if (failure) {
+        struct failure reason;
+        fail(&reason, "cannot load the primary's snapshot: %s", failure->message);
+        retry_later(follower, reason.message, MOST_RETRY_AFTER_REFUSAL_MS);
+        follower->intake = NULL;
+        return;
+    }
+    follower->intake = NULL;
+    struct rdb_position position = {.offset = follower->upstream.offset,
+                                    .database = loaded->database};
+    if (!follower->upstream.uses_sync) {
+        memcpy(position.replication_id, follower->upstream.id.text, sizeof position.replication_id);
+    }
+    replication_restart(follower->replication, &position);
+    follower->replication->changes++;
+    log_notice("Finished a full sync at offset %" PRIu64, position.offset);
+    if (follower->link) {
+        follower->link->active_ms = replication_now_ms(follower->replication);
+        acknowledge(follower);
+        connection_resume(follower->link->connection);
+    }
+}
+
+static bool apply(struct follower *follower, struct slice run, struct failure *failure)
+{
+    struct replication *replication = follower->replication;
+    struct applied applied =
+        applier_run(replication->applier, run, &replication->database, failure);
+    if (applied.whole) {
+        replication_record(replication, run, applied.changes);
+        blocking_serve(follower->services->blocking);
+    } else if (applied.changes) {
+        /* The data is at no offset of any history, so only a full sync can follow. */
+        replication_restart(replication, &(struct rdb_position){0});
+    }
+    return applied.whole;
+}
+
+/* False, with the cause, if the link cannot go on. */
+static bool handle(struct follower *follower, enum upstream_event event, struct slice bytes,
+                   struct failure *failure)
+{
+    switch (event) {
+    case UPSTREAM_CONTINUED:
+        on_continued(follower);
+        return true;
+    case UPSTREAM_SNAPSHOT_BEGINS:
+        log_notice("Receiving a snapshot for a full sync");
+        follower->intake = intake_begin(follower->services, failure);
+        return follower->intake != NULL;
+    case UPSTREAM_SNAPSHOT_BYTES:
+        return intake_write(follower->intake, bytes, failure);
+    case UPSTREAM_SNAPSHOT_ENDS:
+        intake_load(follower->intake, on_loaded, follower);
+        return true;
+    case UPSTREAM_ACK_WANTED:
+        acknowledge(follower);
+        return apply(follower, bytes, failure);
+    case UPSTREAM_RUN:
+        return apply(follower, bytes, failure);
+    default:
+        return event == UPSTREAM_WAITS;
+    }
+}
+
+static bool must_hold_input(struct follower *follower)
+{
+    struct pause *pause = follower->services->pause;
+    if (follower->intake && intake_is_loading(follower->intake)) {
+        return true;
+    }
+    if (follower->upstream.phase == UPSTREAM_STREAMING && pause_mode(pause) != PAUSE_NONE) {
+        pause_postpone(pause, follower->link);
+        return true;
+    }
+    return false;
+}
+
+size_t follower_receive(struct follower *follower, struct slice input)
+{
+    struct services *services = follower->services;
+    struct slice rest = input;
+    struct failure failure;
+    for (;;) {
+        if (must_hold_input(follower)) {
+            connection_pause(follower->link->connection);
+            break;
+        }
+        struct slice bytes = {0};
+        enum upstream_event event =
+            upstream_step(&follower->upstream, &rest, &bytes, output(follower), &failure);
+        if (!handle(follower, event, bytes, &failure)) {
+            retry_later(follower, failure.message,
+                        event == UPSTREAM_BUSY ? MOST_RETRY_MS : MOST_RETRY_AFTER_REFUSAL_MS);
+            break;
+        }
+        if (event == UPSTREAM_WAITS) {
+            if (rest.length / RUN_LIMIT_FACTOR >
+                (size_t)services->settings->client_query_buffer_limit) {
+                retry_later(follower, "a run is too long for client-query-buffer-limit",
+                            MOST_RETRY_AFTER_REFUSAL_MS);
+            }
+            break;
+        }
+    }
+    services->statistics->replication_bytes_in += input.length - rest.length;
+    return input.length - rest.length;
+}
+
+void follower_tick(struct follower *follower)
+{
+    int64_t now_ms = replication_now_ms(follower->replication);
+    struct client *link = follower->link;
+    if (!link) {
+        if (!follower->intake && now_ms >= follower->connect_at_ms) {
+            dial(follower);
+        }
+        return;
+    }
+    bool loading = follower->intake && intake_is_loading(follower->intake);
+    if (loading || list_is_linked(&link->postponed_link)) {
+        link->active_ms = now_ms; /* It is we who are not listening. */
+    }
+    if (now_ms - link->active_ms > follower->services->settings->repl_timeout * 1000) {
+        retry_later(follower, "the primary has been silent for repl-timeout", MOST_RETRY_MS);
+    } else if (now_ms - follower->spoke_ms < ACKNOWLEDGE_EVERY_MS) {
+        return;
+    } else if (loading) {
+        buffer_append_byte(output(follower), '\n');
+        follower->spoke_ms = now_ms;
+    } else if (follower_state(follower) == FOLLOWER_CONNECTED) {
+        acknowledge(follower);
+        /* Only a link that has lasted shows that the trouble is over. */
+        follower->retry_ms = 0;
+        follower->last_error.message[0] = '\0';
+    }
+}
+
+void follower_describe(const struct follower *follower, struct buffer *out)
+{
+    const struct settings *settings = follower->services->settings;
+    int64_t now_ms = replication_now_ms(follower->replication);
+    enum follower_state state = follower_state(follower);
+    bool up = state == FOLLOWER_CONNECTED;
+    uint64_t offset = follower->replication->log.end;
+    buffer_format(out,
+                  "master_host:%s\r\n"
+                  "master_port:%" PRId64 "\r\n"
+                  "master_link_status:%s\r\n"
+                  "master_last_io_seconds_ago:%" PRId64 "\r\n"
+                  "master_sync_in_progress:%d\r\n"
+                  "slave_read_repl_offset:%" PRIu64 "\r\n"
+                  "slave_repl_offset:%" PRIu64 "\r\n",
+                  settings->replicaof_host, settings->replicaof_port, up ? "up" : "down",
+                  up ? (now_ms - follower->link->active_ms) / 1000 : -1, state == FOLLOWER_SYNCING,
+                  offset + (up ? connection_input(follower->link->connection)->length : 0), offset);
+    if (follower->intake) {
+        buffer_format(out, "master_sync_read_bytes:%" PRIu64 "\r\n", intake_size(follower->intake));
+    }
+    if (!up) {
+        buffer_format(out,
+                      "master_link_down_since_seconds:%" PRId64 "\r\n"
+                      "master_link_last_error:%s\r\n",
+                      follower->down_since_ms < 0 ? -1 : (now_ms - follower->down_since_ms) / 1000,
+                      follower->last_error.message);
+    }
+    buffer_format(out,
+                  "slave_priority:%" PRId64 "\r\nslave_read_only:1\r\nreplica_announced:%d\r\n",
+                  settings->replica_priority, settings->replica_announced);
+}

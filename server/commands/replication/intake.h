@@ -1,0 +1,24 @@
+/* A snapshot that is coming in. It is kept in a file, then loaded off the loop beside the data that
+ * it will replace, so a failure at any point leaves that data as it was. */
+#pragma once
+
+#include "proto/failure.h"
+#include "server/commands/services.h"
+#include "server/storage/rdb_file.h"
+
+struct intake;
+
+/* NULL on failure. */
+struct intake *intake_begin(struct services *services, struct failure *failure);
+
+bool intake_write(struct intake *intake, struct slice bytes, struct failure *failure);
+uint64_t intake_size(const struct intake *intake);
+
+/* After a success the data has been replaced, and `failure` is NULL. The intake is gone. */
+typedef void intake_done(void *context, const struct rdb_position *position,
+                         const struct failure *failure);
+void intake_load(struct intake *intake, intake_done *done, void *context);
+bool intake_is_loading(const struct intake *intake);
+
+/* `done` is then never called. */
+void intake_cancel(struct intake *intake);

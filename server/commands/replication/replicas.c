@@ -1,0 +1,441 @@
+#include "server/commands/replication/replicas.h"
+
+#include <inttypes.h>
+
+#include "proto/invariant.h"
+#include "proto/logger.h"
+#include "proto/memory.h"
+#include "proto/number.h"
+#include "replication/link/downstream.h"
+#include "server/commands/pubsub/pubsub.h"
+#include "server/commands/replication/snapshot.h"
+#include "server/commands/replication/state.h"
+#include "server/commands/replication/wait.h"
+#include "server/commands/statistics.h"
+#include "server/net/connection.h"
+
+enum {
+    SNAPSHOT_PIECE_SIZE = 64 * 1024,
+    MOST_BYTES_A_TURN = 4 * 1024 * 1024, /* For one replica, so that it stalls no client. */
+    KEEP_ALIVE_MS = 1000,
+};
+
+struct replica {
+    struct replicas *replicas;
+    struct client *client;
+    struct list link; /* From its PSYNC until it is dropped. */
+    struct downstream said;
+    enum {
+        REPLICA_AWAITS_SNAPSHOT,
+        REPLICA_TAKES_SNAPSHOT,
+        REPLICA_ONLINE,
+    } state;
+    struct buffer preface; /* Goes before anything else. */
+    struct snapshot *snapshot;
+    uint64_t snapshot_sent;
+    uint64_t offset; /* Of the next byte to send. */
+    int64_t acknowledged_ms;
+    int64_t snapshot_moved_ms;
+    int64_t over_soft_limit_since_ms;
+};
+
+struct replicas {
+    struct replication *replication;
+    struct services *services;
+    struct list all;
+    size_t count;
+};
+
+static struct replica *replica_at(struct list *item)
+{
+    return CONTAINER_OF(item, struct replica, link);
+}
+
+struct replicas *replicas_new(struct replication *replication)
+{
+    struct replicas *replicas = memory_zeroed(1, sizeof *replicas);
+    replicas->replication = replication;
+    replicas->services = replication->services;
+    list_initialize(&replicas->all);
+    return replicas;
+}
+
+void replicas_free(struct replicas *replicas)
+{
+    INVARIANT(replicas->count == 0);
+    memory_free(replicas);
+}
+
+static const char *host_of(const struct replica *replica)
+{
+    return replica->said.announced_host[0] ? replica->said.announced_host
+                                           : connection_peer(replica->client->connection)->host;
+}
+
+static void release_snapshot(struct replica *replica)
+{
+    if (replica->snapshot) {
+        snapshot_release(replica->snapshot);
+        replica->snapshot = NULL;
+    }
+}
+
+static void detach(struct replica *replica, const char *reason)
+{
+    if (list_is_linked(&replica->link)) {
+        log_notice("Replica %s:%" PRId64 " is gone: %s", host_of(replica),
+                   replica->said.announced_port, reason);
+        list_remove(&replica->link);
+        replica->replicas->count--;
+        release_snapshot(replica);
+    }
+}
+
+static void drop(struct replica *replica, const char *reason)
+{
+    detach(replica, reason);
+    client_close(replica->client);
+}
+
+void replica_forget(struct replica *replica, const char *reason)
+{
+    detach(replica, reason ? reason : "its link was closed here");
+    buffer_free(&replica->preface);
+    memory_free(replica);
+}
+
+void replicas_drop_all(struct replicas *replicas, const char *reason)
+{
+    LIST_FOR_EACH (item, &replicas->all) {
+        drop(replica_at(item), reason);
+    }
+}
+
+static struct replica *replica_of(struct client *client)
+{
+    if (!client->replica) {
+        client->replica = memory_zeroed(1, sizeof *client->replica);
+        client->replica->replicas = client->services->replication->replicas;
+        client->replica->client = client;
+    }
+    return client->replica;
+}
+
+void command_replconf(struct call *call)
+{
+    struct replica *replica = replica_of(call->client);
+    struct failure failure;
+    if (call->in_transaction && call->count > 1) {
+        /* Some options get no reply, which would leave a hole in that of EXEC. */
+        call_error(call, "ERR Command not allowed inside a transaction");
+        return;
+    }
+    switch (downstream_configure(&replica->said, call->arguments + 1, call->count - 1,
+                                 replica->offset, &failure)) {
+    case REPLCONF_ACCEPTED:
+        reply_ok(call->reply);
+        break;
+    case REPLCONF_ACKNOWLEDGED:
+        replica->acknowledged_ms = replication_now_ms(call->services->replication);
+        wait_review(call->services->replication);
+        break;
+    case REPLCONF_IGNORED:
+        break;
+    case REPLCONF_REFUSED:
+        call_error(call, "%s", failure.message);
+        break;
+    }
+}
+
+/* One that is still being written serves any number: the log is kept from its offset. */
+static struct snapshot *find_snapshot(struct replicas *replicas, bool has_keys,
+                                      struct failure *failure)
+{
+    LIST_FOR_EACH (item, &replicas->all) {
+        struct snapshot *snapshot = replica_at(item)->snapshot;
+        if (snapshot && snapshot->state == SNAPSHOT_BEING_WRITTEN &&
+            snapshot->has_keys == has_keys) {
+            return snapshot_share(snapshot);
+        }
+    }
+    replicas->replication->must_select = true;
+    return snapshot_start(replicas->services, has_keys, failure);
+}
+
+static bool begin_full_sync(struct replica *replica, const char *cause, struct failure *failure)
+{
+    struct replicas *replicas = replica->replicas;
+    replica->snapshot = find_snapshot(replicas, !replica->said.wants_no_keys, failure);
+    if (!replica->snapshot) {
+        return false;
+    }
+    log_notice("Replica %s:%" PRId64 " gets a full sync: %s", host_of(replica),
+               replica->said.announced_port, cause);
+    replicas->services->statistics->full_syncs++;
+    replica->state = REPLICA_AWAITS_SNAPSHOT;
+    replica->offset = replica->snapshot->position.offset;
+    downstream_announce_snapshot(&replica->said,
+                                 &history_current(&replicas->replication->history)->id,
+                                 replica->offset, &replica->preface);
+    return true;
+}
+
+static bool try_to_continue(struct replica *replica, struct slice id, int64_t next,
+                            struct failure *failure)
+{
+    struct replication *replication = replica->replicas->replication;
+    struct statistics *statistics = replication->services->statistics;
+    struct log_extent log = {&replication->history, replication->log.start, replication->log.end};
+    if (!downstream_continue(&replica->said, log, id, next, &replica->preface, failure)) {
+        statistics->partial_syncs_refused += !slice_is(id, "?");
+        return false;
+    }
+    statistics->partial_syncs++;
+    replica->state = REPLICA_ONLINE;
+    replica->offset = (uint64_t)next - 1;
+    log_notice("Replica %s:%" PRId64 " continues from offset %" PRIu64, host_of(replica),
+               replica->said.announced_port, replica->offset);
+    return true;
+}
+
+static bool may_sync(struct call *call, int64_t *next)
+{
+    if (call->count > 3 && slice_is(call->arguments[3], "failover")) {
+        return call_error(call, "ERR PSYNC FAILOVER can't be sent to a master.");
+    }
+    if (replication_is_stale(call->services->replication)) {
+        return call_error(call, "NOMASTERLINK Can't SYNC while not connected with my master");
+    }
+    if (outbox_unsent(connection_outbox(call->client->connection))) {
+        return call_error(call, "ERR SYNC and PSYNC are invalid with pending output");
+    }
+    if (call->client->replica && call->client->replica->said.wants_no_keys &&
+        !call->client->replica->said.wants_snapshot_only) {
+        return call_error(call, "ERR Filtered replicas must be RDB-only");
+    }
+    return call->count == 1 || call_integer(call, call->arguments[2], NULL, next);
+}
+
+void command_psync(struct call *call)
+{
+    int64_t next = 0;
+    if (!may_sync(call, &next)) {
+        return;
+    }
+    struct replica *replica = replica_of(call->client);
+    struct failure cause = {"it asked for one"};
+    struct failure failure;
+    replica->said.uses_sync = call->count == 1;
+    if ((replica->said.uses_sync || !try_to_continue(replica, call->arguments[1], next, &cause)) &&
+        !begin_full_sync(replica, cause.message, &failure)) {
+        log_warning("Cannot begin a full sync: %s", failure.message);
+        call_error(call, "ERR %s", failure.message);
+        return;
+    }
+    pubsub_forget(call->services->pubsub, call->client);
+    call->client->kind = CLIENT_REPLICA;
+    replica->acknowledged_ms = replica->snapshot_moved_ms =
+        replication_now_ms(call->services->replication);
+    list_append(&replica->replicas->all, &replica->link);
+    replica->replicas->count++;
+}
+
+static size_t transmit(struct replica *replica, struct slice bytes)
+{
+    size_t taken = connection_send(replica->client->connection, bytes);
+    replica->replicas->services->statistics->replication_bytes_out += taken;
+    return taken;
+}
+
+static void finish_snapshot(struct replica *replica)
+{
+    release_snapshot(replica);
+    if (replica->said.wants_snapshot_only) {
+        detach(replica, "it wanted only the snapshot");
+        client_finish(replica->client);
+    } else {
+        replica->state = REPLICA_ONLINE;
+        replica->acknowledged_ms = replication_now_ms(replica->replicas->replication);
+    }
+}
+
+static size_t send_snapshot(struct replica *replica)
+{
+    char piece[SNAPSHOT_PIECE_SIZE];
+    struct failure failure;
+    size_t size =
+        snapshot_read(replica->snapshot, replica->snapshot_sent, piece, sizeof piece, &failure);
+    if (!size) {
+        drop(replica, failure.message);
+        return 0;
+    }
+    size_t taken = transmit(replica, (struct slice){piece, size});
+    replica->snapshot_moved_ms = replication_now_ms(replica->replicas->replication);
+    replica->snapshot_sent += taken;
+    if (replica->snapshot_sent == replica->snapshot->size) {
+        finish_snapshot(replica);
+    }
+    return taken;
+}
+
+/* Returns how much went out. */
+static size_t send_some(struct replica *replica)
+{
+    if (replica->state == REPLICA_AWAITS_SNAPSHOT && replica->snapshot->state == SNAPSHOT_FAILED) {
+        drop(replica, "its snapshot could not be written");
+        return 0;
+    }
+    if (replica->state == REPLICA_AWAITS_SNAPSHOT && replica->snapshot->state == SNAPSHOT_READY) {
+        buffer_format(&replica->preface, "$%" PRIu64 "\r\n", replica->snapshot->size);
+        replica->state = REPLICA_TAKES_SNAPSHOT;
+    }
+    size_t taken = 0;
+    if (replica->preface.length) {
+        taken = transmit(replica, buffer_slice(&replica->preface));
+        buffer_drop_front(&replica->preface, taken);
+    } else if (replica->state == REPLICA_TAKES_SNAPSHOT) {
+        taken = send_snapshot(replica);
+    } else if (replica->state == REPLICA_ONLINE) {
+        taken =
+            transmit(replica, backlog_read(&replica->replicas->replication->log, replica->offset));
+        replica->offset += taken;
+    }
+    return taken;
+}
+
+/* The log is kept for a replica that lags, so the lag is what its output limit bounds. */
+static void check_lag(struct replica *replica)
+{
+    struct replication *replication = replica->replicas->replication;
+    const struct settings *settings = replication->services->settings;
+    const struct output_limit *limit = &settings->client_output_buffer_limit[CLIENT_CLASS_REPLICA];
+    int64_t lag = (int64_t)(replication->log.end - replica->offset);
+    int64_t now_ms = replication_now_ms(replication);
+    bool over_soft = limit->soft_bytes && lag > limit->soft_bytes;
+    if (!over_soft || !replica->over_soft_limit_since_ms) {
+        replica->over_soft_limit_since_ms = over_soft ? now_ms : 0;
+    }
+    if (lag > settings->repl_backlog_size &&
+        ((limit->hard_bytes && lag > limit->hard_bytes) ||
+         (over_soft &&
+          (now_ms - replica->over_soft_limit_since_ms) / 1000 > limit->soft_seconds))) {
+        replication->services->statistics->output_limit_disconnections++;
+        drop(replica, "its lag passed client-output-buffer-limit");
+    }
+}
+
+bool replicas_send(struct replicas *replicas)
+{
+    bool more = false;
+    LIST_FOR_EACH (item, &replicas->all) {
+        struct replica *replica = replica_at(item);
+        size_t total = 0;
+        size_t taken = 1;
+        while (taken && total < MOST_BYTES_A_TURN &&
+               connection_can_send(replica->client->connection)) {
+            taken = send_some(replica);
+            total += taken;
+        }
+        more |= total >= MOST_BYTES_A_TURN;
+        if (list_is_linked(&replica->link)) {
+            check_lag(replica);
+        }
+    }
+    return more;
+}
+
+void replicas_tick(struct replicas *replicas)
+{
+    int64_t now_ms = replication_now_ms(replicas->replication);
+    int64_t timeout_ms = replicas->services->settings->repl_timeout * 1000;
+    LIST_FOR_EACH (item, &replicas->all) {
+        struct replica *replica = replica_at(item);
+        int64_t still_ms = now_ms - replica->snapshot_moved_ms;
+        int64_t heard_ms = replica->client->active_ms > replica->acknowledged_ms
+                               ? replica->client->active_ms
+                               : replica->acknowledged_ms;
+        if (replica->state == REPLICA_AWAITS_SNAPSHOT && still_ms >= KEEP_ALIVE_MS &&
+            !replica->preface.length) {
+            buffer_append_byte(&replica->preface, '\n');
+            replica->snapshot_moved_ms = now_ms;
+        } else if (replica->state == REPLICA_ONLINE
+                       ? !replica->said.uses_sync && now_ms - heard_ms > timeout_ms
+                       : still_ms > timeout_ms + KEEP_ALIVE_MS) {
+            drop(replica, "it has been silent for repl-timeout");
+        }
+    }
+}
+
+size_t replicas_count(const struct replicas *replicas)
+{
+    return replicas->count;
+}
+
+static int64_t seconds_since_acknowledgement(const struct replica *replica)
+{
+    return (replication_now_ms(replica->replicas->replication) - replica->acknowledged_ms) / 1000;
+}
+
+size_t replicas_count_good(const struct replicas *replicas)
+{
+    size_t count = 0;
+    LIST_FOR_EACH (item, &replicas->all) {
+        const struct replica *replica = replica_at(item);
+        count += replica->state == REPLICA_ONLINE &&
+                 seconds_since_acknowledgement(replica) <=
+                     replicas->services->settings->min_replicas_max_lag;
+    }
+    return count;
+}
+
+size_t replicas_count_at(const struct replicas *replicas, uint64_t offset)
+{
+    size_t count = 0;
+    LIST_FOR_EACH (item, &replicas->all) {
+        const struct replica *replica = replica_at(item);
+        count += replica->state == REPLICA_ONLINE && replica->said.acknowledged >= offset;
+    }
+    return count;
+}
+
+uint64_t replicas_oldest_offset(const struct replicas *replicas)
+{
+    uint64_t oldest = UINT64_MAX;
+    LIST_FOR_EACH (item, &replicas->all) {
+        if (replica_at(item)->offset < oldest) {
+            oldest = replica_at(item)->offset;
+        }
+    }
+    return oldest;
+}
+
+void replicas_describe(const struct replicas *replicas, struct buffer *out)
+{
+    static const char *const states[] = {"wait_bgsave", "send_bulk", "online"};
+    size_t index = 0;
+    LIST_FOR_EACH (item, &replicas->all) {
+        const struct replica *replica = replica_at(item);
+        buffer_format(
+            out, "slave%zu:ip=%s,port=%" PRId64 ",state=%s,offset=%" PRIu64 ",lag=%" PRId64 "\r\n",
+            index++, host_of(replica), replica->said.announced_port, states[replica->state],
+            replica->said.acknowledged,
+            replica->state == REPLICA_ONLINE ? seconds_since_acknowledgement(replica) : 0);
+    }
+}
+
+void replicas_reply(const struct replicas *replicas, struct reply *reply)
+{
+    reply_array(reply, replicas_count_at(replicas, 0));
+    LIST_FOR_EACH (item, &replicas->all) {
+        const struct replica *replica = replica_at(item);
+        char digits[NUMBER_TEXT_SIZE];
+        if (replica->state == REPLICA_ONLINE) {
+            reply_array(reply, 3);
+            reply_text(reply, host_of(replica));
+            reply_bulk(reply,
+                       (struct slice){digits, number_format(replica->said.announced_port, digits)});
+            reply_bulk(reply, (struct slice){digits, number_format_unsigned(
+                                                         replica->said.acknowledged, digits)});
+        }
+    }
+}

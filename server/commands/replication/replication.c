@@ -1,0 +1,297 @@
+#include "server/commands/replication/replication.h"
+
+#include <inttypes.h>
+
+#include "proto/invariant.h"
+#include "proto/logger.h"
+#include "proto/memory.h"
+#include "server/commands/clients.h"
+#include "server/commands/pause.h"
+#include "server/commands/replication/applier.h"
+#include "server/commands/replication/follower.h"
+#include "server/commands/replication/replicas.h"
+#include "server/commands/replication/state.h"
+#include "server/commands/suspension.h"
+
+void replication_branch(struct replication *replication, const struct replication_id *id)
+{
+    replicas_drop_all(replication->replicas, "the replication ID has changed");
+    struct era era = {*id, replication->log.end};
+    if (replication->history_is_known) {
+        history_branch(&replication->history, era);
+    } else {
+        history_restart(&replication->history, era);
+    }
+    replication->history_is_known = true;
+}
+
+void replication_restart(struct replication *replication, const struct rdb_position *position)
+{
+    replicas_drop_all(replication->replicas, "the data has been replaced");
+    struct era era = {.start = position->offset};
+    replication->history_is_known =
+        replication_id_parse(slice_of(position->replication_id), &era.id);
+    if (!replication->history_is_known) {
+        era = (struct era){replication_id_random(&replication->services->random), 0};
+    }
+    history_restart(&replication->history, era);
+    backlog_restart(&replication->log, era.start);
+    replication->last_change_offset = 0;
+    replication->database = position->database < 0 ? 0 : (unsigned)position->database;
+}
+
+/* Whoever followed the old ID may hold bytes that we never had, or have lost. */
+static void become_primary(struct replication *replication)
+{
+    struct replication_id id = replication_id_random(&replication->services->random);
+    replication_branch(replication, &id);
+    replication->must_select = true;
+    log_notice("This is a primary, with replication ID %s from offset %" PRIu64, id.text,
+               replication->log.end);
+}
+
+struct replication *replication_new(struct services *services, const struct rdb_position *position)
+{
+    struct replication *replication = memory_zeroed(1, sizeof *replication);
+    replication->services = services;
+    replication->applier = applier_new(services);
+    replication->replicas = replicas_new(replication);
+    list_initialize(&replication->waiting);
+    replication_restart(replication, position);
+    if (services->settings->replicaof_host[0]) {
+        replication->follower = follower_new(replication);
+    } else {
+        become_primary(replication);
+    }
+    return replication;
+}
+
+void replication_close(struct replication *replication)
+{
+    replicas_drop_all(replication->replicas, "the server is stopping");
+    if (replication->follower) {
+        follower_stop(replication->follower);
+    }
+}
+
+void replication_free(struct replication *replication)
+{
+    if (replication->follower) {
+        follower_free(replication->follower);
+    }
+    replicas_free(replication->replicas);
+    applier_free(replication->applier);
+    backlog_free(&replication->log);
+    memory_free(replication);
+}
+
+bool replication_is_replica(const struct replication *replication)
+{
+    return replication->follower != NULL;
+}
+
+bool replication_accepts_writes(const struct replication *replication, struct failure *refusal)
+{
+    if (replication->follower) {
+        return fail(refusal, "READONLY You can't write against a read only replica.");
+    }
+    const struct settings *settings = replication->services->settings;
+    if (settings->min_replicas_to_write && settings->min_replicas_max_lag &&
+        replicas_count_good(replication->replicas) < (size_t)settings->min_replicas_to_write) {
+        return fail(refusal, "NOREPLICAS Not enough good replicas to write.");
+    }
+    return true;
+}
+
+bool replication_is_stale(const struct replication *replication)
+{
+    return replication->follower && follower_state(replication->follower) != FOLLOWER_CONNECTED;
+}
+
+bool replication_select(struct replication *replication, unsigned database)
+{
+    bool needed = replication->must_select || replication->database != database;
+    replication->database = database;
+    replication->must_select = false;
+    return needed;
+}
+
+void replication_record(struct replication *replication, struct slice run, size_t changes)
+{
+    backlog_append(&replication->log, run);
+    if (changes) {
+        replication->changes += changes;
+        replication->last_change_offset = replication->log.end;
+    }
+}
+
+void replication_append(struct replication *replication, struct slice run, size_t changes)
+{
+    INVARIANT(!replication->follower);
+    replication_record(replication, run, changes);
+}
+
+uint64_t replication_offset(const struct replication *replication)
+{
+    return replication->log.end;
+}
+
+uint64_t replication_committed(const struct replication *replication)
+{
+    return replication->log.end;
+}
+
+uint64_t replication_changes(const struct replication *replication)
+{
+    return replication->changes;
+}
+
+struct rdb_position replication_position(const struct replication *replication)
+{
+    struct rdb_position position = {.offset = replication->log.end,
+                                    .database = (int)replication->database};
+    memcpy(position.replication_id, history_current(&replication->history)->id.text,
+           sizeof position.replication_id);
+    return position;
+}
+
+/* They wait for something that only a primary can do. The close tells them to look for it. */
+static void dismiss_suspended(struct services *services)
+{
+    LIST_FOR_EACH (item, clients_all(services->clients)) {
+        struct client *client = CONTAINER_OF(item, struct client, link);
+        if (client->suspension) {
+            suspension_fail(client->suspension, "UNBLOCKED force unblock from blocking operation, "
+                                                "instance state changed (master -> replica?)");
+            client_finish(client);
+        }
+    }
+}
+
+void replication_settle_role(struct replication *replication)
+{
+    if (!replication->role_is_due) {
+        return;
+    }
+    replication->role_is_due = false;
+    struct follower *before = replication->follower;
+    if (before) {
+        follower_stop(before);
+        follower_free(before);
+        replication->follower = NULL;
+    }
+    if (replication->services->settings->replicaof_host[0]) {
+        if (!before) {
+            dismiss_suspended(replication->services);
+        }
+        replication->follower = follower_new(replication);
+    } else if (before) {
+        become_primary(replication);
+    }
+}
+
+size_t replication_receive(struct replication *replication, struct slice input)
+{
+    return follower_receive(replication->follower, input);
+}
+
+void replication_forget(struct replication *replication, struct client *client, const char *reason)
+{
+    if (client->replica) {
+        replica_forget(client->replica, reason);
+    }
+    if (replication->follower) {
+        follower_forget(replication->follower, client, reason);
+    }
+}
+
+void replication_ask_for_acknowledgements(struct replication *replication)
+{
+    replication->acknowledgements_are_due = true;
+}
+
+bool replication_replicas_lag(const struct replication *replication)
+{
+    return replicas_count_at(replication->replicas, replication->last_change_offset) <
+           replicas_count_at(replication->replicas, 0);
+}
+
+void replication_tick(struct replication *replication)
+{
+    struct services *services = replication->services;
+    int64_t now_ms = replication_now_ms(replication);
+    int64_t period_ms = services->settings->repl_ping_replica_period * 1000;
+    if (replication->follower) {
+        follower_tick(replication->follower);
+    }
+    if (replication->follower || !replicas_count(replication->replicas)) {
+        replication->pinged_ms = now_ms;
+    } else if (now_ms - replication->pinged_ms >= period_ms &&
+               pause_mode(services->pause) == PAUSE_NONE) {
+        replication->pinged_ms = now_ms;
+        replication_append(replication, SLICE("*1\r\n$4\r\nPING\r\n"), 0);
+    }
+    replicas_tick(replication->replicas);
+}
+
+bool replication_send(struct replication *replication)
+{
+    if (replication->acknowledgements_are_due && !replication->follower &&
+        replicas_count(replication->replicas)) {
+        replication_append(replication,
+                           SLICE("*3\r\n$8\r\nREPLCONF\r\n$6\r\nGETACK\r\n$1\r\n*\r\n"), 0);
+    }
+    replication->acknowledgements_are_due = false;
+    bool more = replicas_send(replication->replicas);
+
+    struct backlog *log = &replication->log;
+    uint64_t kept = (uint64_t)replication->services->settings->repl_backlog_size;
+    uint64_t needed = replicas_oldest_offset(replication->replicas);
+    if (log->end - log->start > kept) {
+        backlog_drop_before(log, needed < log->end - kept ? needed : log->end - kept);
+    }
+    return more;
+}
+
+size_t replication_replica_count(const struct replication *replication)
+{
+    return replicas_count(replication->replicas);
+}
+
+size_t replication_memory(const struct replication *replication)
+{
+    return backlog_memory(&replication->log);
+}
+
+void replication_describe(const struct replication *replication, struct buffer *out)
+{
+    const struct settings *settings = replication->services->settings;
+    const struct history *history = &replication->history;
+    const struct backlog *log = &replication->log;
+    buffer_format(out, "role:%s\r\n", replication->follower ? "slave" : "master");
+    if (replication->follower) {
+        follower_describe(replication->follower, out);
+    }
+    buffer_format(out, "connected_slaves:%zu\r\n", replicas_count(replication->replicas));
+    if (settings->min_replicas_to_write && settings->min_replicas_max_lag) {
+        buffer_format(out, "min_slaves_good_slaves:%zu\r\n",
+                      replicas_count_good(replication->replicas));
+    }
+    replicas_describe(replication->replicas, out);
+    const struct era *current = history_current(history);
+    bool branched = history->count > 1;
+    buffer_format(out,
+                  "master_failover_state:no-failover\r\n"
+                  "master_replid:%s\r\n"
+                  "master_replid2:%s\r\n"
+                  "master_repl_offset:%" PRIu64 "\r\n"
+                  "second_repl_offset:%" PRId64 "\r\n"
+                  "repl_backlog_active:1\r\n"
+                  "repl_backlog_size:%" PRId64 "\r\n"
+                  "repl_backlog_first_byte_offset:%" PRIu64 "\r\n"
+                  "repl_backlog_histlen:%" PRIu64 "\r\n",
+                  current->id.text,
+                  branched ? current[-1].id.text : "0000000000000000000000000000000000000000",
+                  log->end, branched ? (int64_t)current->start + 1 : -1,
+                  settings->repl_backlog_size, log->start + 1, log->end - log->start);
+}

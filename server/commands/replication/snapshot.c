@@ -1,0 +1,90 @@
+#include "server/commands/replication/snapshot.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "proto/logger.h"
+#include "proto/memory.h"
+#include "server/commands/admin/saving.h"
+#include "server/commands/replication/replication.h"
+#include "server/storage/scratch.h"
+
+static bool write_snapshot(void *context, struct failure *failure)
+{
+    const struct snapshot *snapshot = context;
+    struct services *services = snapshot->services;
+    struct rdb_export_options options = saving_export_options(services);
+    if (snapshot->has_keys) {
+        return rdb_export(snapshot->descriptor, services->keyspace, &options, failure);
+    }
+    struct keyspace *empty = keyspace_new(1);
+    bool written = rdb_export(snapshot->descriptor, empty, &options, failure);
+    keyspace_free(empty);
+    return written;
+}
+
+static void on_written(void *context, const struct failure *failure)
+{
+    struct snapshot *snapshot = context;
+    snapshot->child = NULL;
+    struct stat status;
+    if (!failure && fstat(snapshot->descriptor, &status) == 0) {
+        snapshot->size = (uint64_t)status.st_size;
+        snapshot->state = SNAPSHOT_READY;
+    } else {
+        log_warning("Cannot write a snapshot: %s", failure ? failure->message : strerror(errno));
+        snapshot->state = SNAPSHOT_FAILED;
+    }
+}
+
+struct snapshot *snapshot_start(struct services *services, bool has_keys, struct failure *failure)
+{
+    int descriptor = scratch_open(failure);
+    if (descriptor < 0) {
+        return NULL;
+    }
+    struct snapshot *snapshot = memory_allocate(sizeof *snapshot);
+    *snapshot = (struct snapshot){
+        .position = replication_position(services->replication),
+        .has_keys = has_keys,
+        .services = services,
+        .descriptor = descriptor,
+        .users = 1,
+    };
+    snapshot->child = saving_fork(services, write_snapshot, on_written, snapshot, failure);
+    if (!snapshot->child) {
+        snapshot_release(snapshot);
+        return NULL;
+    }
+    return snapshot;
+}
+
+struct snapshot *snapshot_share(struct snapshot *snapshot)
+{
+    snapshot->users++;
+    return snapshot;
+}
+
+void snapshot_release(struct snapshot *snapshot)
+{
+    if (--snapshot->users) {
+        return;
+    }
+    if (snapshot->child) {
+        child_cancel(snapshot->child);
+    }
+    scratch_close(snapshot->services->background, snapshot->descriptor);
+    memory_free(snapshot);
+}
+
+size_t snapshot_read(const struct snapshot *snapshot, uint64_t position, char *out, size_t size,
+                     struct failure *failure)
+{
+    ssize_t count = pread(snapshot->descriptor, out, size, (off_t)position);
+    if (count <= 0) {
+        fail(failure, "cannot read the snapshot: %s", count ? strerror(errno) : "it ends early");
+        return 0;
+    }
+    return (size_t)count;
+}

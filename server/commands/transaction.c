@@ -1,0 +1,146 @@
+/* MULTI, EXEC, DISCARD, WATCH and UNWATCH. */
+#include "server/commands/transaction.h"
+
+#include "proto/memory.h"
+#include "server/commands/dispatch.h"
+#include "server/commands/expiry.h"
+#include "server/commands/families.h"
+#include "server/commands/replicate.h"
+#include "server/commands/watches.h"
+
+void transaction_queue(struct transaction *transaction, const struct command *command,
+                       struct slice encoded)
+{
+    if (!transaction->doomed) {
+        buffer_append(&transaction->requests, encoded);
+        transaction->count++;
+        transaction->any_flags |= command->flags;
+        transaction->all_flags &= command->flags;
+    }
+}
+
+void transaction_discard(struct client *client)
+{
+    if (client->transaction) {
+        buffer_free(&client->transaction->requests);
+        memory_free(client->transaction);
+        client->transaction = NULL;
+    }
+    watches_forget(client->services->watches, client);
+}
+
+static void command_multi(struct call *call)
+{
+    struct client *client = call->client;
+    if (client->transaction) {
+        call_error(call, "ERR MULTI calls can not be nested");
+        return;
+    }
+    client->transaction = memory_zeroed(1, sizeof *client->transaction);
+    client->transaction->all_flags = ~0U;
+    reply_ok(call->reply);
+}
+
+static void run_queue(struct call *call, const struct transaction *transaction)
+{
+    struct request request = {0};
+    struct slice rest = buffer_slice(&transaction->requests);
+    reply_array(call->reply, transaction->count);
+    effects_open_run(call->services->effects);
+    while (request_next(&request, &rest)) {
+        struct call queued = call_of(call->client, &request);
+        queued.now_ms = call->now_ms;
+        queued.in_transaction = true;
+        dispatch_call(&queued, command_table_resolve(call->services->commands, request.arguments,
+                                                     request.count));
+    }
+    effects_close_run(call->services->effects);
+    request_free(&request);
+}
+
+static void command_exec(struct call *call)
+{
+    struct client *client = call->client;
+    if (!client->transaction) {
+        call_error(call, "ERR EXEC without MULTI");
+        return;
+    }
+    if (client->transaction->doomed) {
+        call_error(call, "EXECABORT Transaction discarded because of previous errors.");
+    } else if (!watches_hold(client, call->keyspace, call->now_ms)) {
+        reply_null_array(call->reply);
+    } else {
+        run_queue(call, client->transaction);
+    }
+    transaction_discard(client);
+}
+
+static void command_discard(struct call *call)
+{
+    if (!call->client->transaction) {
+        call_error(call, "ERR DISCARD without MULTI");
+        return;
+    }
+    transaction_discard(call->client);
+    reply_ok(call->reply);
+}
+
+static void command_watch(struct call *call)
+{
+    if (call->client->transaction) {
+        call_error(call, "ERR WATCH inside MULTI is not allowed");
+        return;
+    }
+    for (size_t index = 1; index < call->count; index++) {
+        struct slice name = call->arguments[index];
+        const struct key *key = keyspace_find(call->keyspace, call->database, name);
+        watches_add(call->services->watches, call->client, call->database, name,
+                    key && expiry_has_passed(key, call->now_ms));
+    }
+    reply_ok(call->reply);
+}
+
+static void command_unwatch(struct call *call)
+{
+    watches_forget(call->services->watches, call->client);
+    reply_ok(call->reply);
+}
+
+enum {
+    ANY_TIME = COMMAND_NOSCRIPT | COMMAND_LOADING | COMMAND_STALE
+};
+
+static const struct command commands[] = {
+    {"multi",
+     1,
+     ANY_TIME | COMMAND_FAST | COMMAND_NOT_QUEUED,
+     {0},
+     command_multi,
+     "",
+     "Starts queueing commands for one transaction."},
+    {"exec",
+     1,
+     ANY_TIME | COMMAND_NOT_QUEUED | COMMAND_RUNS_QUEUE,
+     {0},
+     command_exec,
+     "",
+     "Runs the queued commands with nothing in between."},
+    {"discard",
+     1,
+     ANY_TIME | COMMAND_FAST | COMMAND_NOT_QUEUED,
+     {0},
+     command_discard,
+     "",
+     "Drops the queued commands and the watches."},
+    {"watch",
+     -2,
+     ANY_TIME | COMMAND_FAST | COMMAND_NOT_QUEUED,
+     {1, -1, 1},
+     command_watch,
+     "key ...",
+     "Makes the next EXEC fail if one of the keys changes first."},
+    {"unwatch", 1, ANY_TIME | COMMAND_FAST, {0}, command_unwatch, "", "Drops the watches."},
+    {0},
+};
+
+const struct command_family transaction_family = {"transactions", commands};

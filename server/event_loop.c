@@ -1,0 +1,158 @@
+#include "server/event_loop.h"
+
+#include <uv.h>
+
+#include "proto/invariant.h"
+#include "proto/logger.h"
+#include "proto/memory.h"
+#include "server/commands/admin/shutdown.h"
+#include "server/commands/clients.h"
+#include "server/commands/lifecycle.h"
+#include "server/net/listeners.h"
+#include "server/process.h"
+#include "server/storage/background.h"
+
+struct event_loop {
+    uv_loop_t loop;
+    uv_prepare_t before_waiting;
+    uv_timer_t alarm;
+    uv_signal_t signals[2];
+    struct services services;
+    struct settings_store store;
+    struct listeners *listeners;
+    struct buffer listening_on; /* The settings that `listeners` was opened with. */
+};
+
+static void on_accepted(void *context, struct connection *connection)
+{
+    struct event_loop *server = context;
+    clients_accept(server->services.clients, connection);
+}
+
+static bool listen_as_set(struct event_loop *server, struct failure *failure)
+{
+    const struct settings *settings = server->services.settings;
+    struct buffer wanted = {0};
+    buffer_format(&wanted, "%d", (int)settings->port);
+    for (size_t index = 0; index < settings->bind_count; index++) {
+        buffer_format(&wanted, " %s", settings->bind[index]);
+    }
+    if (!server->listeners ||
+        !slice_equal(buffer_slice(&wanted), buffer_slice(&server->listening_on))) {
+        struct listen_options options = {settings->bind, settings->bind_count, (int)settings->port,
+                                         (int)settings->tcp_backlog};
+        listeners_close(server->listeners);
+        server->listeners = listeners_open(&server->loop, server->services.network, &options,
+                                           on_accepted, server, failure);
+    }
+    buffer_free(&server->listening_on);
+    server->listening_on = wanted;
+    return server->listeners != NULL;
+}
+
+static bool apply_settings(void *context, struct failure *failure)
+{
+    struct event_loop *server = context;
+    logger_set_level((enum log_level)server->services.settings->loglevel);
+    process_fit_descriptors(server->services.settings);
+    return listen_as_set(server, failure);
+}
+
+static void stop(struct event_loop *server)
+{
+    listeners_close(server->listeners);
+    server->listeners = NULL;
+    services_close(&server->services);
+    uv_close((uv_handle_t *)&server->before_waiting, NULL);
+    uv_close((uv_handle_t *)&server->alarm, NULL);
+    /* The signals stay caught, so that a late one cannot cut the rest short. */
+    for (size_t index = 0; index < COUNT_OF(server->signals); index++) {
+        uv_unref((uv_handle_t *)&server->signals[index]);
+    }
+}
+
+static void on_alarm(uv_timer_t *timer)
+{
+    (void)timer; /* Waking the loop is all that it is for. */
+}
+
+static void on_before_waiting(uv_prepare_t *prepare)
+{
+    struct event_loop *server = CONTAINER_OF(prepare, struct event_loop, before_waiting);
+    int64_t wait_ms = services_turn(&server->services);
+    if (wait_ms == SERVICES_FINISHED) {
+        stop(server);
+        return;
+    }
+    uv_update_time(&server->loop);
+    int status = uv_timer_start(&server->alarm, on_alarm, (uint64_t)wait_ms, 0);
+    INVARIANT(status == 0);
+}
+
+static void on_signal(uv_signal_t *signal, int number)
+{
+    struct event_loop *server = signal->data;
+    if (!uv_is_closing((uv_handle_t *)&server->alarm)) {
+        log_notice("Received %s", number == SIGINT ? "SIGINT" : "SIGTERM");
+        clock_refresh(&server->services.clock);
+        shutdown_request(server->services.shutdown);
+    }
+}
+
+static bool start(struct event_loop *server, struct failure *failure)
+{
+    static const int numbers[] = {SIGINT, SIGTERM};
+    if (!services_start(&server->services, failure) || !apply_settings(server, failure)) {
+        return false;
+    }
+    int status = uv_prepare_start(&server->before_waiting, on_before_waiting);
+    for (size_t index = 0; index < COUNT_OF(numbers) && status == 0; index++) {
+        status = uv_signal_start(&server->signals[index], on_signal, numbers[index]);
+    }
+    return status == 0 || fail(failure, "cannot catch signals: %s", uv_strerror(status));
+}
+
+static int initialize_handles(struct event_loop *server)
+{
+    uv_loop_t *loop = &server->loop;
+    int status = uv_loop_init(loop);
+    status = status ? status : uv_prepare_init(loop, &server->before_waiting);
+    status = status ? status : uv_timer_init(loop, &server->alarm);
+    for (size_t index = 0; index < COUNT_OF(server->signals); index++) {
+        status = status ? status : uv_signal_init(loop, &server->signals[index]);
+        server->signals[index].data = server;
+    }
+    return status;
+}
+
+bool event_loop_run(struct config *config, struct random random, struct failure *failure)
+{
+    /* Static, because the signal handles stay in use until the process ends. */
+    static struct event_loop server;
+    int status = initialize_handles(&server);
+    if (status < 0) {
+        return fail(failure, "cannot make the event loop: %s", uv_strerror(status));
+    }
+    server.store = config_store(config, apply_settings, &server);
+    server.services = (struct services){
+        .clock = process_clock(),
+        .random = random,
+        .settings = config_settings(config),
+        .settings_store = &server.store,
+        .network = network_new(&server.loop),
+        .background = background_new(&server.loop),
+    };
+    bool started = start(&server, failure);
+    if (started) {
+        process_report_ready(server.services.settings);
+    } else {
+        stop(&server);
+    }
+    uv_run(&server.loop, UV_RUN_DEFAULT);
+
+    services_free(&server.services);
+    background_free(server.services.background);
+    network_free(server.services.network);
+    buffer_free(&server.listening_on);
+    return started;
+}

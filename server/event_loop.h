@@ -1,0 +1,8 @@
+/* Runs a server on libuv: its listeners, its signals and its turns. */
+#pragma once
+
+#include "proto/random.h"
+#include "server/config/config.h"
+
+/* Returns when the server has stopped. False if it could not start. */
+bool event_loop_run(struct config *config, struct random random, struct failure *failure);

@@ -1,0 +1,449 @@
+#include "server/net/connection.h"
+
+#include "proto/invariant.h"
+#include "proto/list.h"
+#include "proto/logger.h"
+#include "proto/memory.h"
+#include "server/net/dial.h"
+#include "server/net/socket.h"
+
+enum {
+    READ_SIZE = 64 * 1024,
+    MOST_QUEUED_BYTES = 64 * 1024, /* Copied for libuv when the kernel takes no more. */
+    MOST_WRITE_BYTES = 16 * 1024 * 1024,
+    MOST_HELD_BYTES = 4 * 1024 * 1024,
+};
+
+struct network {
+    uv_loop_t *loop;
+    struct list written; /* By `output_link`: have new output. */
+    struct list holding; /* By `output_link`: wait for a later commit. */
+    struct list resumed; /* By `input_link`. */
+    struct list closed;  /* By `input_link`: their owners have yet to hear. */
+    uint64_t committed;
+    struct traffic traffic;
+    /* Most reads hold whole requests, so a connection needs no buffer of its own. */
+    char shared_input[READ_SIZE];
+};
+
+struct connection {
+    struct network *network;
+    uv_tcp_t *socket; /* NULL while dialling and once closed. */
+    struct dial *dial;
+    const struct connection_events *events;
+    void *owner;
+    struct outbox outbox;
+    struct buffer input;
+    size_t input_used;
+    struct list output_link;
+    struct list input_link;
+    bool written;
+    bool bypasses_gate;
+    bool reading;
+    bool congested;
+    bool waiting_to_send;
+    bool finishing;
+    bool closed;
+    const char *close_reason;
+    struct traffic traffic;
+    struct endpoint peer;
+};
+
+struct queued_write {
+    uv_write_t request;
+    char bytes[];
+};
+
+struct network *network_new(struct uv_loop_s *loop)
+{
+    struct network *network = memory_zeroed(1, sizeof *network);
+    network->loop = loop;
+    list_initialize(&network->written);
+    list_initialize(&network->holding);
+    list_initialize(&network->resumed);
+    list_initialize(&network->closed);
+    return network;
+}
+
+void network_free(struct network *network)
+{
+    INVARIANT(!network_has_deliveries(network));
+    memory_free(network);
+}
+
+struct traffic *network_traffic(struct network *network)
+{
+    return &network->traffic;
+}
+
+static void close_because(struct connection *connection, const char *reason)
+{
+    if (connection->closed) {
+        return;
+    }
+    connection->closed = true;
+    connection->close_reason = reason;
+    if (connection->dial) {
+        dial_cancel(connection->dial);
+    }
+    if (connection->socket) {
+        socket_close(connection->socket);
+        connection->socket = NULL;
+    }
+    list_remove(&connection->output_link);
+    list_remove(&connection->input_link);
+    list_append(&connection->network->closed, &connection->input_link);
+}
+
+void connection_close(struct connection *connection)
+{
+    close_because(connection, NULL);
+}
+
+static bool succeeded(struct connection *connection, int status)
+{
+    if (status < 0) {
+        close_because(connection, uv_strerror(status));
+    }
+    return status >= 0;
+}
+
+void connection_pause(struct connection *connection)
+{
+    if (connection->socket && connection->reading) {
+        connection->reading = false;
+        succeeded(connection, uv_read_stop((uv_stream_t *)connection->socket));
+    }
+}
+
+void connection_finish(struct connection *connection)
+{
+    connection->finishing = true;
+    connection_pause(connection);
+    connection_wrote(connection);
+}
+
+static void offer_own_input(struct connection *connection)
+{
+    struct buffer *input = &connection->input;
+    struct slice unused = slice_after(buffer_slice(input), connection->input_used);
+    connection->input_used += connection->events->received(connection->owner, unused);
+    if (connection->input_used == input->length) {
+        buffer_free(input);
+        connection->input_used = 0;
+    } else if (connection->input_used > input->length / 2) {
+        buffer_drop_front(input, connection->input_used);
+        connection->input_used = 0;
+    }
+}
+
+static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *out)
+{
+    (void)suggested;
+    struct connection *connection = handle->data;
+    char *space = connection->input.length ? buffer_reserve(&connection->input, READ_SIZE)
+                                           : connection->network->shared_input;
+    *out = uv_buf_init(space, READ_SIZE);
+}
+
+static void on_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *space)
+{
+    struct connection *connection = stream->data;
+    if (count == UV_EOF) {
+        /* The peer may have closed only its sending half, and still want its replies. */
+        connection->close_reason = "the peer closed the connection";
+        connection_finish(connection);
+        return;
+    }
+    if (count == 0 || !succeeded(connection, (int)count)) {
+        return;
+    }
+    struct traffic *total = &connection->network->traffic;
+    total->reads++;
+    total->bytes_in += (size_t)count;
+    connection->traffic.reads++;
+    connection->traffic.bytes_in += (size_t)count;
+    if (connection->input.length) {
+        connection->input.length += (size_t)count;
+        offer_own_input(connection);
+        return;
+    }
+    struct slice bytes = {space->base, (size_t)count};
+    size_t used = connection->events->received(connection->owner, bytes);
+    buffer_append(&connection->input, slice_after(bytes, used));
+}
+
+static void start_reading(struct connection *connection)
+{
+    if (connection->socket && !connection->reading) {
+        connection->reading = true;
+        succeeded(connection,
+                  uv_read_start((uv_stream_t *)connection->socket, on_allocate, on_read));
+    }
+}
+
+void connection_resume(struct connection *connection)
+{
+    if (!list_is_linked(&connection->input_link) && !connection->closed) {
+        list_append(&connection->network->resumed, &connection->input_link);
+    }
+}
+
+bool network_has_deliveries(const struct network *network)
+{
+    return !list_is_empty(&network->resumed) || !list_is_empty(&network->closed);
+}
+
+void network_deliver(struct network *network)
+{
+    /* Those that are resumed meanwhile wait for the next turn, so that no two starve the rest. */
+    struct list end_of_turn;
+    list_append(&network->resumed, &end_of_turn);
+    for (struct list *item; (item = list_pop(&network->resumed)) != &end_of_turn;) {
+        struct connection *connection = CONTAINER_OF(item, struct connection, input_link);
+        if (!connection->finishing) {
+            start_reading(connection);
+        }
+        if (!connection->finishing && !connection->closed && connection->input.length) {
+            offer_own_input(connection);
+        }
+    }
+    for (struct list *item; (item = list_pop(&network->closed));) {
+        struct connection *connection = CONTAINER_OF(item, struct connection, input_link);
+        connection->events->closed(connection->owner, connection->close_reason);
+        buffer_free(&connection->outbox.bytes);
+        buffer_free(&connection->input);
+        memory_free(connection);
+    }
+}
+
+static void on_written(uv_write_t *request, int status)
+{
+    struct connection *connection = request->handle->data;
+    memory_free(request);
+    if (!connection || !succeeded(connection, status)) {
+        return;
+    }
+    connection->waiting_to_send = false;
+    connection_wrote(connection);
+}
+
+/* libuv reports that a socket has room again only by completing a write. */
+static size_t queue_write(struct connection *connection, struct slice bytes)
+{
+    size_t count = bytes.length < MOST_QUEUED_BYTES ? bytes.length : MOST_QUEUED_BYTES;
+    struct queued_write *write = memory_allocate(sizeof *write + count);
+    memcpy(write->bytes, bytes.data, count);
+    uv_buf_t piece = uv_buf_init(write->bytes, (unsigned)count);
+    int status =
+        uv_write(&write->request, (uv_stream_t *)connection->socket, &piece, 1, on_written);
+    if (!succeeded(connection, status)) {
+        memory_free(write);
+        return 0;
+    }
+    connection->waiting_to_send = true;
+    return count;
+}
+
+bool connection_can_send(const struct connection *connection)
+{
+    return connection->socket && !connection->waiting_to_send;
+}
+
+static size_t transmit(struct connection *connection, struct slice bytes)
+{
+    if (!connection_can_send(connection) || !bytes.length) {
+        return 0;
+    }
+    size_t most = bytes.length < MOST_WRITE_BYTES ? bytes.length : MOST_WRITE_BYTES;
+    uv_buf_t piece = uv_buf_init((char *)bytes.data, (unsigned)most);
+    int status = uv_try_write((uv_stream_t *)connection->socket, &piece, 1);
+    if (status != UV_EAGAIN && !succeeded(connection, status)) {
+        return 0;
+    }
+    size_t taken = status > 0 ? (size_t)status : 0;
+    if (taken < bytes.length) {
+        taken += queue_write(connection, slice_after(bytes, taken));
+    }
+    struct traffic *total = &connection->network->traffic;
+    total->writes++;
+    total->bytes_out += taken;
+    connection->traffic.writes++;
+    connection->traffic.bytes_out += taken;
+    return taken;
+}
+
+size_t connection_send(struct connection *connection, struct slice bytes)
+{
+    INVARIANT(!outbox_unsent(&connection->outbox));
+    return transmit(connection, bytes);
+}
+
+void connection_wrote(struct connection *connection)
+{
+    if (!connection->written && !connection->closed) {
+        connection->written = true;
+        list_remove(&connection->output_link);
+        list_append(&connection->network->written, &connection->output_link);
+    }
+}
+
+bool connection_is_congested(struct connection *connection)
+{
+    if (outbox_held(&connection->outbox) <= MOST_HELD_BYTES) {
+        return false;
+    }
+    connection->congested = true;
+    connection_pause(connection);
+    return true;
+}
+
+static void flush(struct connection *connection, uint64_t log_end, uint64_t committed)
+{
+    struct outbox *outbox = &connection->outbox;
+    connection->written = false;
+    outbox_hold(outbox, log_end);
+    outbox_release(outbox, connection->bypasses_gate ? log_end : committed);
+    outbox_mark_sent(outbox, transmit(connection, outbox_sendable(outbox)));
+    if (connection->closed) {
+        return;
+    }
+    if (connection->congested && outbox_held(outbox) <= MOST_HELD_BYTES) {
+        connection->congested = false;
+        connection_resume(connection);
+    }
+    if (outbox_held(outbox)) {
+        list_append(&connection->network->holding, &connection->output_link);
+    } else if (connection->finishing && !outbox_unsent(outbox) && !connection->waiting_to_send) {
+        close_because(connection, connection->close_reason);
+    }
+}
+
+void network_flush(struct network *network, uint64_t log_end, uint64_t committed)
+{
+    if (committed != network->committed) {
+        network->committed = committed;
+        for (struct list *item; (item = list_pop(&network->holding));) {
+            list_append(&network->written, item);
+        }
+    }
+    for (struct list *item; (item = list_pop(&network->written));) {
+        flush(CONTAINER_OF(item, struct connection, output_link), log_end, committed);
+    }
+}
+
+static struct connection *connection_new(struct network *network)
+{
+    struct connection *connection = memory_zeroed(1, sizeof *connection);
+    connection->network = network;
+    connection->peer = socket_peer(NULL);
+    return connection;
+}
+
+static void attach(struct connection *connection, uv_tcp_t *socket)
+{
+    connection->socket = socket;
+    socket->data = connection;
+    connection->peer = socket_peer(socket);
+    if (succeeded(connection, uv_tcp_nodelay(socket, 1))) {
+        start_reading(connection);
+    }
+}
+
+static void on_dialled(void *context, uv_tcp_t *socket, int status)
+{
+    struct connection *connection = context;
+    connection->dial = NULL;
+    if (succeeded(connection, status)) {
+        attach(connection, socket);
+        connection_wrote(connection);
+    }
+}
+
+struct connection *connection_dial(struct network *network, const char *host, int port)
+{
+    struct connection *connection = connection_new(network);
+    int status = 0;
+    connection->dial = dial_start(network->loop, host, port, on_dialled, connection, &status);
+    succeeded(connection, status);
+    return connection;
+}
+
+struct connection *connection_accept(struct network *network, void *listening_stream)
+{
+    int status = 0;
+    uv_tcp_t *socket = socket_new(network->loop, &status);
+    if (socket) {
+        status = uv_accept(listening_stream, (uv_stream_t *)socket);
+    }
+    if (status < 0) {
+        log_warning("Cannot accept a connection: %s", uv_strerror(status));
+        if (socket) {
+            socket_close(socket);
+        }
+        return NULL;
+    }
+    struct connection *connection = connection_new(network);
+    attach(connection, socket);
+    return connection;
+}
+
+void connection_own(struct connection *connection, const struct connection_events *events,
+                    void *owner)
+{
+    connection->events = events;
+    connection->owner = owner;
+}
+
+void connection_keep_alive(struct connection *connection, unsigned seconds)
+{
+    if (connection->socket && seconds) {
+        int status = uv_tcp_keepalive(connection->socket, 1, seconds);
+        if (status < 0) {
+            log_verbose("Cannot turn on TCP keep-alive: %s", uv_strerror(status));
+        }
+    }
+}
+
+struct outbox *connection_outbox(struct connection *connection)
+{
+    return &connection->outbox;
+}
+
+void connection_bypass_gate(struct connection *connection)
+{
+    connection->bypasses_gate = true;
+}
+
+bool connection_is_open(const struct connection *connection)
+{
+    return !connection->closed && !connection->finishing;
+}
+
+const struct endpoint *connection_peer(const struct connection *connection)
+{
+    return &connection->peer;
+}
+
+struct endpoint connection_local(const struct connection *connection)
+{
+    return socket_local(connection->socket);
+}
+
+int connection_descriptor(const struct connection *connection)
+{
+    uv_os_fd_t descriptor = -1;
+    bool open =
+        connection->socket && uv_fileno((uv_handle_t *)connection->socket, &descriptor) == 0;
+    return open ? descriptor : -1;
+}
+
+const struct traffic *connection_traffic(const struct connection *connection)
+{
+    return &connection->traffic;
+}
+
+const struct buffer *connection_input(const struct connection *connection)
+{
+    return &connection->input;
+}

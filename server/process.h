@@ -1,0 +1,24 @@
+/* What a server needs of its process: a directory, a log, limits, secrets and the time. */
+#pragma once
+
+#include "proto/failure.h"
+#include "server/commands/services.h"
+#include "server/commands/settings.h"
+
+/* Call it once, before any thread is started or table made. With `daemonize` it returns only in the
+ * new process, and the old one exits once that is ready or has failed. */
+bool process_prepare(const struct settings *settings, struct random *random,
+                     struct failure *failure);
+
+void process_report_ready(const struct settings *settings);
+
+/* Says why the process is ending, on the terminal and in any log file. */
+void process_report_failure(const struct failure *failure);
+
+/* Removes the pid file. */
+void process_finish(const struct settings *settings);
+
+/* Raises the limit on descriptors to suit maxclients, or warns that it cannot. */
+void process_fit_descriptors(const struct settings *settings);
+
+struct clock process_clock(void);

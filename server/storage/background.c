@@ -1,0 +1,193 @@
+#include "server/storage/background.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <uv.h>
+
+#include "proto/invariant.h"
+#include "proto/logger.h"
+#include "proto/memory.h"
+
+struct background {
+    uv_loop_t *loop;
+};
+
+struct job {
+    uv_work_t request;
+    background_step *work;
+    background_step *done;
+    void *context;
+};
+
+struct child {
+    uv_poll_t poll;
+    int pipe; /* Carries the child's failure, and ends when the child does. */
+    pid_t process;
+    child_done *done;
+    void *context;
+};
+
+struct background *background_new(struct uv_loop_s *loop)
+{
+    struct background *background = memory_allocate(sizeof *background);
+    background->loop = loop;
+    return background;
+}
+
+void background_free(struct background *background)
+{
+    memory_free(background);
+}
+
+static void run_job(uv_work_t *request)
+{
+    struct job *job = CONTAINER_OF(request, struct job, request);
+    job->work(job->context);
+}
+
+static void finish_job(uv_work_t *request, int status)
+{
+    INVARIANT(status == 0); /* Only a cancelled request fails. */
+    struct job *job = CONTAINER_OF(request, struct job, request);
+    if (job->done) {
+        job->done(job->context);
+    }
+    memory_free(job);
+}
+
+void background_run(struct background *background, background_step *work, background_step *done,
+                    void *context)
+{
+    struct job *job = memory_allocate(sizeof *job);
+    *job = (struct job){.work = work, .done = done, .context = context};
+    int status = uv_queue_work(background->loop, &job->request, run_job, finish_job);
+    INVARIANT(status == 0);
+}
+
+static void close_if_socket(uv_handle_t *handle, void *context)
+{
+    (void)context;
+    uv_os_fd_t descriptor = -1;
+    if (handle->type == UV_TCP && uv_fileno(handle, &descriptor) == 0) {
+        (void)close(descriptor); /* The descriptor is gone even if this fails. */
+    }
+}
+
+static bool detach_child(uv_loop_t *loop, pid_t parent, struct failure *failure)
+{
+    uv_walk(loop, close_if_socket, NULL);
+    /* The inherited handlers would pass a signal on to the parent's loop. Ctrl-C reaches the whole
+     * process group, and the parent decides what it means. */
+    if (signal(SIGINT, SIG_IGN) == SIG_ERR || signal(SIGTERM, SIG_DFL) == SIG_ERR ||
+        prctl(PR_SET_PDEATHSIG, SIGKILL) < 0) {
+        return fail(failure, "cannot set up signals: %s", strerror(errno));
+    }
+    return getppid() == parent || fail(failure, "the server has ended");
+}
+
+/* Returns false, with the cause, unless the child exited with 0. */
+static bool reap(pid_t process, struct failure *failure)
+{
+    int status = 0;
+    while (waitpid(process, &status, 0) < 0) {
+        if (errno != EINTR) {
+            return fail(failure, "cannot wait for the child process: %s", strerror(errno));
+        }
+    }
+    if (WIFSIGNALED(status)) {
+        return fail(failure, "the child process was ended by signal %d", WTERMSIG(status));
+    }
+    return WEXITSTATUS(status) == 0 ||
+           fail(failure, "the child process exited with %d", WEXITSTATUS(status));
+}
+
+static void kill_and_reap(pid_t process)
+{
+    if (kill(process, SIGKILL) < 0) {
+        log_warning("Cannot end child process %d: %s", process, strerror(errno));
+    }
+    struct failure expected;
+    reap(process, &expected);
+}
+
+static void free_child(uv_handle_t *handle)
+{
+    struct child *child = CONTAINER_OF(handle, struct child, poll);
+    (void)close(child->pipe); /* Nothing was written to it here. */
+    memory_free(child);
+}
+
+static void on_child_ended(uv_poll_t *poll, int status, int events)
+{
+    (void)status; /* The exit status tells all that this could. */
+    (void)events;
+    struct child *child = CONTAINER_OF(poll, struct child, poll);
+    struct failure reported = {0};
+    struct failure failure;
+    ssize_t length = read(child->pipe, reported.message, sizeof reported.message - 1);
+    bool succeeded = reap(child->process, &failure);
+    uv_close((uv_handle_t *)poll, free_child);
+    if (succeeded) {
+        child->done(child->context, NULL);
+    } else {
+        child->done(child->context, length > 0 ? &reported : &failure);
+    }
+}
+
+static struct child *watch_child(uv_loop_t *loop, pid_t process, int pipe, struct failure *failure)
+{
+    struct child *child = memory_zeroed(1, sizeof *child);
+    child->pipe = pipe;
+    child->process = process;
+    int status = uv_poll_init(loop, &child->poll, pipe);
+    if (status < 0) {
+        kill_and_reap(process);
+        free_child((uv_handle_t *)&child->poll);
+    } else if ((status = uv_poll_start(&child->poll, UV_READABLE, on_child_ended)) < 0) {
+        child_cancel(child);
+    } else {
+        return child;
+    }
+    fail(failure, "cannot watch the child process: %s", uv_strerror(status));
+    return NULL;
+}
+
+struct child *child_start(struct background *background, child_work *work, child_done *done,
+                          void *context, struct failure *failure)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0) {
+        fail(failure, "cannot make a pipe: %s", strerror(errno));
+        return NULL;
+    }
+    pid_t parent = getpid();
+    pid_t process = fork();
+    if (process == 0) {
+        if (detach_child(background->loop, parent, failure) && work(context, failure)) {
+            _exit(0);
+        }
+        _exit(write(ends[1], failure->message, strlen(failure->message)) < 0 ? 2 : 1);
+    }
+    if (process < 0) {
+        fail(failure, "cannot fork: %s", strerror(errno));
+        (void)close(ends[0]);
+    }
+    (void)close(ends[1]); /* Closing an unused pipe loses nothing. */
+    struct child *child =
+        process < 0 ? NULL : watch_child(background->loop, process, ends[0], failure);
+    if (child) {
+        child->done = done;
+        child->context = context;
+    }
+    return child;
+}
+
+void child_cancel(struct child *child)
+{
+    kill_and_reap(child->process);
+    uv_close((uv_handle_t *)&child->poll, free_child);
+}
