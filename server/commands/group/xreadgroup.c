@@ -177,6 +177,7 @@ static bool serve(struct read *read, const struct source *source)
         reply_insert_array(call->reply, entries_position,
                            read_history(read, &deliveries, source->after));
         deliveries_end(&deliveries);
+        read->arguments.claim = false; /* As in Redis, for the streams after this one too. */
         return true;
     }
     uint64_t claimed = read->arguments.claim ? read_idle(read, &deliveries) : 0;
