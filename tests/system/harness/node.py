@@ -114,8 +114,9 @@ class Node:
 
     def stop(self) -> None:
         """SIGTERM. Fails unless the exit is clean."""
-        self.send_signal(signal.SIGTERM)
+        # In this order: a SIGCONT that meets LeakSanitizer's check at exit makes that hang.
         self.resume()
+        self.send_signal(signal.SIGTERM)
         status = self.wait_for_exit()
         assert status == 0, f"{self} exited with status {status}:\n{self.log_tail()}"
 
