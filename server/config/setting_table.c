@@ -64,7 +64,7 @@ const struct setting setting_table[] = {
     /* Streams */
     {"stream-node-max-entries", INTEGER("100", 0, INT64_MAX),
      STORED_IN(stream_node_max_entries, "The most entries in a block.")},
-    {"stream-node-max-bytes", BYTES("4096", 0),
+    {"stream-node-max-bytes", BYTES("16384", 0),
      STORED_IN(stream_node_max_bytes, "The size at which a block is full.")},
     {"stream-idmp-duration", INTEGER("100", 1, 86400),
      STORED_IN(stream_idmp_duration, "Seconds that a stream remembers an idempotent ID.")},
