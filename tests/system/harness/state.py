@@ -15,7 +15,7 @@ State = dict[Any, Any]
 _INCIDENTAL = {"radix-tree-keys", "radix-tree-nodes", "seen-time", "active-time"}
 
 # Redis 8's additions.
-_NEWER_FIELDS = {
+NEWER_FIELDS = {
     "idmp-duration",
     "idmp-maxsize",
     "pids-tracked",
@@ -47,6 +47,11 @@ def snapshot(node: Node) -> State:
     return state
 
 
+def streams(state: State) -> Iterator[State]:
+    """The streams of a snapshot."""
+    return (key for keys in state.values() for key in keys.values() if key["type"] == "stream")
+
+
 def differences(left: Any, right: Any, ignore: Collection[str] = (), path: str = "") -> list[str]:
     """A line for each place where two snapshots differ, apart from the fields named in `ignore`."""
     if not (isinstance(left, dict) and isinstance(right, dict)):
@@ -64,7 +69,7 @@ def unshared_fields(left: Kind, right: Kind) -> set[str]:
     if left == right:
         return set()
     # Weir's lag is exact; the others estimate it, each in its own way.
-    return {"lag"} if {left, right} == {WEIR, REDIS_88} else {"lag", *_NEWER_FIELDS}
+    return {"lag"} if {left, right} == {WEIR, REDIS_88} else {"lag", *NEWER_FIELDS}
 
 
 def assert_same_data(

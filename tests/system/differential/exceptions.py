@@ -1,0 +1,127 @@
+"""Where Weir departs from Redis 8.8 on purpose. Each of these is a row of docs/differences.md."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby, pairwise
+from operator import le
+
+from differential.request import Request, Step
+from differential.values import FUTURE_MS
+from harness import REDIS_88, VALKEY_91, Kind, Reply
+from harness.state import State, streams
+
+_DELETIONS = {"xdel", "xdelex", "xackdel"}
+
+
+def is_avoided(request: Request, earlier: Sequence[Request]) -> bool:
+    """Whether the two servers are not compared on this request, if it follows the earlier ones."""
+    words = [word.upper() for word in request.words]
+    if request.name == "xsetid":
+        # It checks its ID against the greatest deleted one.
+        return any(map(_is_acked_trim, earlier))
+    if (b"MINID", b"~") in pairwise(words):
+        # Redis lets a deleted entry keep its block.
+        return any(one.name in _DELETIONS or _is_acked_trim(one) for one in earlier)
+    if request.name == "xidmprecord":
+        # The record of an entry from the past expires at a moment that each server chooses.
+        return not _is_ahead_of_clock(words[-1])
+    return request.name == "set" and b"GET" in words and _has_malformed_digest(words)
+
+
+def _is_acked_trim(request: Request) -> bool:
+    words = {word.upper() for word in request.words}
+    return b"ACKED" in words and not words.isdisjoint((b"MAXLEN", b"MINID"))
+
+
+def fields_changed_by(request: Request) -> set[str]:
+    """The fields of XINFO that may differ from this request on."""
+    # The count of entries read is worked out from the greatest deleted ID.
+    return {"max-deleted-entry-id", "entries-read"} if _is_acked_trim(request) else set()
+
+
+def fields_changed_by_following(primary: Kind, steps: list[Step]) -> set[str]:
+    """The fields in which Weir may differ from a real replica of the same primary."""
+    words = {word.upper() for step in steps for request in step for word in request.words}
+    is_counted_alike = primary == REDIS_88 or (primary == VALKEY_91 and b"ENTRIESREAD" not in words)
+    return set() if is_counted_alike else {"entries-read"}
+
+
+def with_ties_in_id_order(entries: list[Reply]) -> list[Reply]:
+    """Weir's CLAIM serves the entries that were delivered in one millisecond in order of ID."""
+    return [entry for tie in _ties(entries) for entry in tie]
+
+
+def count_splits_a_tie(request: Request, expected: Reply, actual: Reply) -> bool:
+    """Whether COUNT let CLAIM take only a part of such entries, and Weir took the lower IDs.
+
+    The servers then hold different pending lists, and cannot be compared any further.
+    """
+    words = [word.upper() for word in request.words]
+    if request.name != "xreadgroup" or b"CLAIM" not in words:
+        return False
+    if not (isinstance(expected, list) and isinstance(actual, list)):
+        return False
+    counts = {count for option, count in pairwise(words) if option == b"COUNT"}
+    for (_, theirs), (_, ours) in zip(expected, actual, strict=False):
+        their_ties, our_ties = ([[*map(_id, tie)] for tie in _ties(one)] for one in (theirs, ours))
+        if their_ties != our_ties:
+            return (
+                len(theirs) == len(ours)
+                and b"%d" % len(ours) in counts
+                and their_ties[:-1] == our_ties[:-1]
+                and all(_was_pending(one[-1]) for one in (theirs, ours))
+                and all(map(le, our_ties[-1], their_ties[-1]))
+            )
+    return False
+
+
+def leave_out_releases(weir: State, real_replica: State) -> None:
+    """Takes from two snapshots what a real replica cannot know about XNACK.
+
+    A released entry that is still in its stream stays in both, with no owner and its count.
+    """
+    for database in weir.keys() & real_replica.keys():
+        for name in weir[database].keys() & real_replica[database].keys():
+            ours, theirs = weir[database][name], real_replica[database][name]
+            for group in ours.get("groups", {}).keys() & theirs.get("groups", {}).keys():
+                _leave_out_deleted_releases(ours, ours["groups"][group], theirs["groups"][group])
+    for stream in (*streams(weir), *streams(real_replica)):
+        for group in stream["groups"].values():
+            group["consumers"].pop(b"", None)
+
+
+def _leave_out_deleted_releases(stream: State, ours: State, theirs: State) -> None:
+    """They stay with their last owner."""
+    for entry_id in (ours["pending"].keys() & theirs["pending"].keys()) - stream["entries"].keys():
+        if ours["pending"][entry_id]["owner"] == b"":
+            del ours["pending"][entry_id]
+            owner = theirs["consumers"][theirs["pending"].pop(entry_id)["owner"]]
+            owner["pending"].remove(entry_id)
+            owner["pel-count"] -= 1
+
+
+def _ties(entries: list[Reply]) -> list[list[Reply]]:
+    """Runs of claimed entries that were equally idle, each sorted. Any other entry is alone."""
+    runs = groupby(entries, lambda entry: entry[2] if _was_pending(entry) else object())
+    return [sorted(run, key=_id) for _, run in runs]
+
+
+def _was_pending(entry: Reply) -> bool:
+    """With CLAIM, an idle time follows the fields. A released entry has none."""
+    return len(entry) == 4 and entry[2] >= 0 and (entry[2], entry[3]) != (0, 0)
+
+
+def _id(entry: Reply) -> list[int]:
+    return [int(part) for part in entry[0].split(b"-")]
+
+
+def _has_malformed_digest(words: list[bytes]) -> bool:
+    return any(
+        option in (b"IFDEQ", b"IFDNE") and not re.fullmatch(rb"[0-9A-F]{16}", digest)
+        for option, digest in pairwise(words)
+    )
+
+
+def _is_ahead_of_clock(entry_id: bytes) -> bool:
+    ms = entry_id.partition(b"-")[0]
+    return not ms.isdigit() or int(ms) >= FUTURE_MS

@@ -1,0 +1,78 @@
+"""Random sequences over links between Weir and real servers, in both directions."""
+
+import pytest
+
+from differential.exceptions import fields_changed_by_following, leave_out_releases
+from differential.player import play
+from differential.request import Step
+from differential.runner import CONFIGURATIONS, TIMEOUT_SECONDS, run, seeds
+from harness import Kind, Node, Servers, wait_for_catch_up
+from harness.state import NEWER_FIELDS, differences, snapshot, unshared_fields
+
+pytestmark = pytest.mark.timeout(TIMEOUT_SECONDS)
+
+_SEQUENCES = 20
+
+# The data of every so many sequences also crosses the link as an RDB.
+_FULL_SYNC_PERIOD = 7
+
+_SHARED_FLAGS, _WEIR_FLAGS = CONFIGURATIONS["tiny-blocks"]
+
+
+def _play(steps: list[Step], primary: Node) -> None:
+    assert list(play(steps, [primary], protocol=2)) or not steps
+
+
+def _sync_afresh(primary: Node, replica: Node) -> None:
+    """A replica that was promoted has a history that its old primary does not know."""
+    assert replica.call("REPLICAOF", "NO", "ONE") == "OK"
+    assert replica.call("FLUSHALL") == "OK"
+    assert replica.call("REPLICAOF", *primary.address) == "OK"
+
+
+def _assert_none(found: list[str], how: str) -> None:
+    assert not found, f"the replica differs after {how}:\n" + "\n".join(found)
+
+
+def test_a_real_replica_of_weir_has_its_data(servers: Servers, peer_kind: Kind) -> None:
+    weir = servers.start(*_SHARED_FLAGS, *_WEIR_FLAGS)
+    replica = servers.replica_of(weir, kind=peer_kind)
+
+    def compare(how: str) -> None:
+        wait_for_catch_up(weir, replica)
+        expected, actual = snapshot(weir), snapshot(replica)
+        leave_out_releases(expected, actual)
+        _assert_none(differences(expected, actual, {"lag", *NEWER_FIELDS}), how)
+
+    def check(seed: int, steps: list[Step]) -> None:
+        # A real replica skips what it cannot apply, and only counts it.
+        refused = replica.info("stats")["unexpected_error_replies"]
+        _play(steps, weir)
+        compare("the commands")
+        assert replica.info("stats")["unexpected_error_replies"] == refused, replica.log_tail(3)
+        if seed % _FULL_SYNC_PERIOD == 0:
+            _sync_afresh(weir, replica)
+            compare("a full sync")
+
+    run(check, seeds(10, _SEQUENCES), is_compared=False)
+
+
+def test_weir_has_the_data_of_a_real_primary(servers: Servers, peer_kind: Kind) -> None:
+    """Real servers do not replicate all that they do, so a replica of their own is the measure."""
+    primary = servers.start(*_SHARED_FLAGS, "--hz", 500, kind=peer_kind)
+    witness = servers.replica_of(primary, *_SHARED_FLAGS, kind=peer_kind)
+    weir = servers.replica_of(primary, *_SHARED_FLAGS, *_WEIR_FLAGS)
+
+    def compare(measure: Node, how: str, *uncertain: str) -> None:
+        wait_for_catch_up(primary, witness, weir)
+        ignore = {*unshared_fields(weir.kind, peer_kind), *uncertain}
+        _assert_none(differences(snapshot(measure), snapshot(weir), ignore), how)
+
+    def check(seed: int, steps: list[Step]) -> None:
+        _play(steps, primary)
+        compare(witness, "the commands", *fields_changed_by_following(peer_kind, steps))
+        if seed % _FULL_SYNC_PERIOD == 0:
+            _sync_afresh(primary, weir)
+            compare(primary, "a full sync")
+
+    run(check, seeds(11, _SEQUENCES), is_compared=False)
