@@ -282,8 +282,8 @@ void stream_append(struct stream *stream, struct stream_id id, const struct slic
         packed_plan(NULL, id, pairs, pair_count, &plan);
         /* A stream that has filled one block is likely to fill the next to about the same size. */
         size_t expected = stream->last ? stream->last->size + stream->last->size / 32 : 0;
-        expected = expected <= MOST_ROOM_AHEAD ? expected : 0;
         expected = limits.bytes && expected > limits.bytes ? limits.bytes : expected;
+        expected = expected <= MOST_ROOM_AHEAD ? expected : 0;
         size_t capacity = expected > plan.size ? expected : plan.size;
         link_block(stream, block_new(&plan, id, capacity), capacity);
     }
