@@ -1,8 +1,11 @@
 """Adding, reading, trimming and deleting entries, and what replicas make of that."""
 
+from collections.abc import Iterable
+
 import pytest
 
 from harness import (
+    REDIS_88,
     Argument,
     Connection,
     Error,
@@ -76,6 +79,14 @@ def test_entries_of_any_shape_come_back_unchanged(weir: Node, protocol: int) -> 
     assert read == ({b"s": entries[-1:]} if protocol == 3 else [[b"s", entries[-1:]]])
 
 
+@pytest.mark.weir_flags("--stream-node-max-entries", 100)
+def test_ordinary_entries_fill_a_block_before_its_default_byte_limit(weir: Node) -> None:
+    pairs = [word for field in "abcde" for word in (field, "x" * 26)]
+    weir.connect().pipeline([("XADD", "s", "*", *pairs)] * 300)
+    assert info(weir, "s")["radix-tree-keys"] == 3
+    assert run(weir, "XTRIM s MAXLEN ~ 101") == 100
+
+
 REFUSED = """
     XADD s 0-0 a b; XADD new 0 a b; XADD s 8- a b; XADD s *-* a b; XADD s 2-* a b; XADD s * a b c
     XADD s MAXLEN 1 2; XADD s NOMKSTREAM NOMKSTREAM NOMKSTREAM; XADD s NOMKSTREAM MAXLEN ~
@@ -125,6 +136,7 @@ REMOVALS = {
     "XTRIM {} MINID ~ 6 DELREF": [*range(6, 15)],
     "XTRIM {} MAXLEN 1 ACKED": [2, 6, *range(10, 15)],
     "XTRIM {} MINID 7 ACKED": [2, *range(6, 15)],
+    "XTRIM {} MINID ~ 7 ACKED": [2, *range(6, 15)],
     "XTRIM {} MAXLEN ~ 0 LIMIT 7 ACKED": [2, 6, *range(9, 15)],
     "XADD {} MAXLEN ~ 5 LIMIT 9 15 n 15": [*range(9, 16)],
     "XADD {} MAXLEN 0 15 n 15": [],
@@ -136,8 +148,14 @@ REMOVALS = {
 }
 
 
-def remove_in_every_way(node: Node) -> None:
-    for number, (command, kept) in enumerate(REMOVALS.items()):
+# For these Redis 8.8 replicates the ID that its first block starts with, deleted or not, so that
+# every replica removes less than the primary did.
+MISREPORTED_BY_REDIS = {"XTRIM {} MINID ~ 6 DELREF", "XTRIM {} MINID ~ 7 ACKED"}
+
+
+def remove_in_every_way(node: Node, commands: Iterable[str] = REMOVALS) -> None:
+    for number, command in enumerate(commands):
+        kept = REMOVALS[command]
         key = f"s{number}"
         fill(node, key, 14)
         hold(node, key, 9, 2, 6)
@@ -170,7 +188,7 @@ def test_a_real_replica_understands_every_effect(
 def test_weir_follows_every_form_that_redis_sends(servers: Servers, redis88: Node) -> None:
     run(redis88, "CONFIG SET stream-node-max-entries 4")
     replica = servers.replica_of(redis88, "--stream-node-max-entries", 3)
-    remove_in_every_way(redis88)
+    remove_in_every_way(redis88, sorted(REMOVALS.keys() - MISREPORTED_BY_REDIS))
     recorded = run(redis88, "XADD i * f v")
     run(redis88, "XCFGSET i IDMP-MAXSIZE 5")
     redis88.call("XIDMPRECORD", "i", "p", "recorded", recorded)
@@ -181,6 +199,18 @@ def test_weir_follows_every_form_that_redis_sends(servers: Servers, redis88: Nod
     run(replica, "REPLICAOF NO ONE")
     assert [run(replica, command) for command in resends] == ids[:2]
     assert run(replica, "XADD i IDMP p recorded * f v") == recorded
+
+
+def test_a_trim_that_redis_misreports_leaves_weir_as_it_leaves_a_real_replica(
+    servers: Servers, redis88: Node
+) -> None:
+    run(redis88, "CONFIG SET stream-node-max-entries 4")
+    replica, real = servers.replica_of(redis88), servers.replica_of(redis88, kind=REDIS_88)
+    remove_in_every_way(redis88, sorted(MISREPORTED_BY_REDIS))
+    wait_for_catch_up(redis88, replica, real)
+    assert_same_data(real, replica, wait=False)
+    for key in redis88.call("KEYS", "*"):
+        assert {*times(replica, key)} >= {*times(redis88, key)}
 
 
 @pytest.mark.parametrize("full_sync", [False, True], ids=["log", "snapshot"])
