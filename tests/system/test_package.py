@@ -87,8 +87,10 @@ def test_systemd_has_no_complaint_about_the_unit(build: Path, tmp_path: Path) ->
 
 def test_the_package_names_its_libraries_and_its_configuration(package: Path) -> None:
     depends = run("dpkg-deb", "--field", package, "Depends")
-    for library in ("libc6", "libuv1", "libprotobuf-c1", "libjemalloc2"):
+    for library in ("libc6", "libuv1", "libprotobuf-c1", "liblzf1"):
         assert library in depends
+    # A sanitizer brings its own allocator.
+    assert ("libjemalloc2" in depends) != ("libasan" in depends)
     assert run("dpkg-deb", "--info", package, "conffiles") == "/etc/weir/weir.conf\n"
 
 
