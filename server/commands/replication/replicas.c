@@ -331,7 +331,7 @@ bool replicas_send(struct replicas *replicas)
         struct replica *replica = replica_at(item);
         size_t total = 0;
         size_t taken = 1;
-        while (taken && total < MOST_BYTES_A_TURN &&
+        while (taken && total < MOST_BYTES_A_TURN && list_is_linked(&replica->link) &&
                connection_can_send(replica->client->connection)) {
             taken = send_some(replica);
             total += taken;
