@@ -139,7 +139,7 @@ bool directive_is(const struct directive *directive, const char *name)
     return slice_is(buffer_slice(&directive->name), name);
 }
 
-/* Redis's CONFIG REWRITE leaves this line in the file of a server that has no users. */
+/* Redis and Valkey write this line in the file of a server that has no users. */
 static bool restates_default_user(struct slice rules)
 {
     static const char *const spellings[] = {
@@ -147,6 +147,7 @@ static bool restates_default_user(struct slice rules)
         "default on nopass ~* &* +@all",
         "default on nopass sanitize-payload ~* &* +@all",
         "default on sanitize-payload nopass ~* &* +@all",
+        "default on nopass sanitize-payload ~* &* alldbs +@all",
     };
     for (size_t index = 0; index < COUNT_OF(spellings); index++) {
         if (slice_equal(rules, slice_of(spellings[index]))) {

@@ -14,7 +14,7 @@
 #define STORED_IN(member, text) .field = offsetof(struct settings, member), .description = (text)
 #define IMMUTABLE .flags = SETTING_IMMUTABLE
 
-static const char no_tls[] = "Weir has no TLS";
+static const char no_tls[] = "Weir has no TLS (the nearest setting is 'port')";
 
 const struct setting setting_table[] = {
     /* Process */

@@ -67,6 +67,12 @@ static bool runs_in_group(const struct command_entry *entry, const char *group)
     return entry->command->handler && strcmp(entry->family->group, group) == 0;
 }
 
+static bool is_named(const struct command_entry *entry, const char *name)
+{
+    return strcmp(entry->command->name, name) == 0;
+}
+
+/* Redis puts ROLE, LASTSAVE and WAIT in a category that neither flags nor group imply. */
 static struct labels categories_of(const struct command_entry *entry)
 {
     unsigned flags = entry->command->flags;
@@ -77,12 +83,14 @@ static struct labels categories_of(const struct command_entry *entry)
     label_if(&labels, runs_in_group(entry, "string"), "@string");
     label_if(&labels, runs_in_group(entry, "stream"), "@stream");
     label_if(&labels, flags & COMMAND_PUBSUB, "@pubsub");
-    label_if(&labels, flags & COMMAND_ADMIN, "@admin");
+    label_if(&labels,
+             flags & COMMAND_ADMIN || is_named(entry, "role") || is_named(entry, "lastsave"),
+             "@admin");
     label_if(&labels, flags & COMMAND_FAST, "@fast");
     label_if(&labels, !(flags & COMMAND_FAST), "@slow");
     label_if(&labels, flags & COMMAND_BLOCKING, "@blocking");
     label_if(&labels, flags & (COMMAND_ADMIN | COMMAND_DANGEROUS), "@dangerous");
-    label_if(&labels, runs_in_group(entry, "connection"), "@connection");
+    label_if(&labels, runs_in_group(entry, "connection") || is_named(entry, "wait"), "@connection");
     label_if(&labels, runs_in_group(entry, "transactions"), "@transaction");
     label_if(&labels, runs_in_group(entry, "scripting"), "@scripting");
     return labels;

@@ -110,6 +110,7 @@ static void describe_server(struct services *services, struct buffer *out)
     add_text(out, "multiplexing_api", SLICE("epoll"));
     buffer_format(out, "gcc_version:%d.%d.%d\r\n", __GNUC__, __GNUC_MINOR__, __GNUC_PATCHLEVEL__);
     add_number(out, "process_id", (uint64_t)getpid());
+    add_text(out, "process_supervised", SLICE("no"));
     add_text(out, "run_id", slice_of(services->run_id));
     add_number(out, "tcp_port", (uint64_t)settings->port);
     add_number(out, "server_time_usec", (uint64_t)clock_unix_us(&services->clock));
@@ -204,8 +205,9 @@ static void describe_memory(struct services *services, struct buffer *out)
         add_number(out, "allocator_resident", allocator.resident);
     }
     add_size(out, "total_system_memory", process_system_memory_bytes());
-    add_size(out, "used_memory_lua", 0);
-    add_zeros(out, "used_memory_vm_eval used_memory_scripts_eval number_of_cached_scripts "
+    add_zeros(out, "used_memory_lua used_memory_vm_eval");
+    add_text(out, "used_memory_lua_human", SLICE("0B"));
+    add_zeros(out, "used_memory_scripts_eval number_of_cached_scripts "
                    "number_of_functions number_of_libraries used_memory_vm_functions");
     add_size(out, "used_memory_vm_total", 0);
     add_zeros(out, "used_memory_functions");
@@ -218,11 +220,14 @@ static void describe_memory(struct services *services, struct buffer *out)
         add_overhead(out, "rss_overhead", resident, allocator.resident);
     }
     add_overhead(out, "mem_fragmentation", resident, used);
+    add_zeros(out, "mem_not_counted_for_evict");
     add_number(out, "mem_replication_backlog", log);
     add_number(out, "mem_total_replication_buffers", log);
     add_number(out, "mem_clients_slaves", clients.replica_memory);
     add_number(out, "mem_clients_normal", clients.memory);
-    add_zeros(out, "mem_cluster_links mem_aof_buffer");
+    add_zeros(out, "mem_cluster_slot_migration_output_buffer "
+                   "mem_cluster_slot_migration_input_buffer "
+                   "mem_cluster_slot_migration_input_buffer_peak mem_cluster_links mem_aof_buffer");
     add_text(out, "mem_allocator", slice_of(allocator.name));
     add_zeros(out, "active_defrag_running lazyfree_pending_objects lazyfreed_objects");
 }
@@ -282,14 +287,16 @@ static void describe_stats(struct services *services, struct buffer *out)
     add_number(out, "total_error_replies", statistics->error_replies);
     add_number(out, "total_reads_processed", traffic->reads);
     add_number(out, "total_writes_processed", traffic->writes);
-    add_zeros(out, "io_threaded_reads_processed io_threaded_writes_processed");
+    add_zeros(out, "io_threaded_reads_processed io_threaded_writes_processed "
+                   "io_threaded_total_prefetch_batches io_threaded_total_prefetch_entries");
     add_number(out, "client_query_buffer_limit_disconnections",
                statistics->query_limit_disconnections);
     add_number(out, "client_output_buffer_limit_disconnections",
                statistics->output_limit_disconnections);
     add_number(out, "eventloop_cycles", statistics->turns);
     add_number(out, "acl_access_denied_auth", statistics->denied_authentications);
-    add_zeros(out, "acl_access_denied_cmd acl_access_denied_key acl_access_denied_channel");
+    add_zeros(out, "acl_access_denied_cmd acl_access_denied_key acl_access_denied_channel "
+                   "acl_access_denied_tls_cert");
 }
 
 static void describe_replication(struct services *services, struct buffer *out)
