@@ -20,6 +20,10 @@ enum {
     /* Trying again may cost the primary a snapshot, and is unlikely to help. */
     MOST_RETRY_AFTER_REFUSAL_MS = 30000,
     ACKNOWLEDGE_EVERY_MS = 1000,
+    /* Only a link that has lasted shows that the trouble is over. */
+    STEADY_AFTER_MS = 1000,
+    /* For a primary that asks without reading. A later acknowledgement says all that it missed. */
+    MOST_UNSENT_BYTES = 1024 * 1024,
     /* Effects can be larger than the requests that made them. */
     RUN_LIMIT_FACTOR = 4,
 };
@@ -33,6 +37,7 @@ struct follower {
     int64_t connect_at_ms;
     int64_t retry_ms;
     int64_t spoke_ms;
+    int64_t up_since_ms;
     int64_t down_since_ms; /* -1 if the link has never been up. */
     struct failure last_error;
 };
@@ -124,10 +129,12 @@ static void retry_later(struct follower *follower, const char *reason, int64_t m
 {
     const struct settings *settings = follower->services->settings;
     int64_t now_ms = replication_now_ms(follower->replication);
-    if (follower_state(follower) == FOLLOWER_CONNECTED) {
+    bool repeated = strcmp(reason, follower->last_error.message) == 0;
+    /* A link that keeps failing at one command must not look fresh to Sentinel. */
+    if (follower_state(follower) == FOLLOWER_CONNECTED &&
+        (!repeated || follower->down_since_ms < 0)) {
         follower->down_since_ms = now_ms;
     }
-    bool repeated = strcmp(reason, follower->last_error.message) == 0;
     log_line(repeated ? LOG_LEVEL_VERBOSE : LOG_LEVEL_WARNING,
              "The link to primary %s:%" PRId64 " is down: %s", settings->replicaof_host,
              settings->replicaof_port, reason);
@@ -151,9 +158,17 @@ void follower_forget(struct follower *follower, const struct client *client, con
 
 static void acknowledge(struct follower *follower)
 {
-    upstream_acknowledge(&follower->upstream, follower->replication->log.end, NULL,
-                         output(follower));
+    if (outbox_unsent(connection_outbox(follower->link->connection)) < MOST_UNSENT_BYTES) {
+        upstream_acknowledge(&follower->upstream, follower->replication->log.end, NULL,
+                             output(follower));
+    }
     follower->spoke_ms = replication_now_ms(follower->replication);
+}
+
+static void begin_streaming(struct follower *follower)
+{
+    follower->up_since_ms = follower->link->active_ms = replication_now_ms(follower->replication);
+    acknowledge(follower);
 }
 
 static void on_continued(struct follower *follower)
@@ -164,7 +179,7 @@ static void on_continued(struct follower *follower)
         replication_branch(replication, id);
     }
     log_notice("Continuing from offset %" PRIu64 " by a partial sync", replication->log.end);
-    acknowledge(follower);
+    begin_streaming(follower);
 }
 
 static void on_loaded(void *context, const struct rdb_position *loaded,
@@ -188,8 +203,7 @@ static void on_loaded(void *context, const struct rdb_position *loaded,
     follower->replication->changes++;
     log_notice("Finished a full sync at offset %" PRIu64, position.offset);
     if (follower->link) {
-        follower->link->active_ms = replication_now_ms(follower->replication);
-        acknowledge(follower);
+        begin_streaming(follower);
         connection_resume(follower->link->connection);
     }
 }
@@ -263,8 +277,9 @@ size_t follower_receive(struct follower *follower, struct slice input)
         enum upstream_event event =
             upstream_step(&follower->upstream, &rest, &bytes, output(follower), &failure);
         if (!handle(follower, event, bytes, &failure)) {
+            bool cheap = event == UPSTREAM_BUSY || follower->upstream.phase == UPSTREAM_HANDSHAKE;
             retry_later(follower, failure.message,
-                        event == UPSTREAM_BUSY ? MOST_RETRY_MS : MOST_RETRY_AFTER_REFUSAL_MS);
+                        cheap ? MOST_RETRY_MS : MOST_RETRY_AFTER_REFUSAL_MS);
             break;
         }
         if (event == UPSTREAM_WAITS) {
@@ -294,6 +309,11 @@ void follower_tick(struct follower *follower)
     if (loading || list_is_linked(&link->postponed_link)) {
         link->active_ms = now_ms; /* It is we who are not listening. */
     }
+    if (follower_state(follower) == FOLLOWER_CONNECTED &&
+        now_ms - follower->up_since_ms >= STEADY_AFTER_MS) {
+        follower->retry_ms = 0;
+        follower->last_error.message[0] = '\0';
+    }
     if (now_ms - link->active_ms > follower->services->settings->repl_timeout * 1000) {
         retry_later(follower, "the primary has been silent for repl-timeout", MOST_RETRY_MS);
     } else if (now_ms - follower->spoke_ms < ACKNOWLEDGE_EVERY_MS) {
@@ -303,9 +323,6 @@ void follower_tick(struct follower *follower)
         follower->spoke_ms = now_ms;
     } else if (follower_state(follower) == FOLLOWER_CONNECTED) {
         acknowledge(follower);
-        /* Only a link that has lasted shows that the trouble is over. */
-        follower->retry_ms = 0;
-        follower->last_error.message[0] = '\0';
     }
 }
 

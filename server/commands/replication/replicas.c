@@ -130,6 +130,10 @@ void command_replconf(struct call *call)
         call_error(call, "ERR Command not allowed inside a transaction");
         return;
     }
+    if (call->client->kind == CLIENT_REPLICA &&
+        (call->count < 3 || call->count % 2 == 0 || !slice_is(call->arguments[1], "ack"))) {
+        return; /* The terms of a link are settled, and a reply would land in the log's bytes. */
+    }
     switch (downstream_configure(&replica->said, call->arguments + 1, call->count - 1,
                                  replica->offset, &failure)) {
     case REPLCONF_ACCEPTED:
@@ -147,14 +151,15 @@ void command_replconf(struct call *call)
     }
 }
 
-/* One that is still being written serves any number: the log is kept from its offset. */
+/* One that is still being written serves any number, if the log reaches back to its offset. */
 static struct snapshot *find_snapshot(struct replicas *replicas, bool has_keys,
                                       struct failure *failure)
 {
     LIST_FOR_EACH (item, &replicas->all) {
         struct snapshot *snapshot = replica_at(item)->snapshot;
         if (snapshot && snapshot->state == SNAPSHOT_BEING_WRITTEN &&
-            snapshot->has_keys == has_keys) {
+            snapshot->has_keys == has_keys &&
+            snapshot->position.offset >= replicas->replication->log.start) {
             return snapshot_share(snapshot);
         }
     }
@@ -230,6 +235,8 @@ void command_psync(struct call *call)
         !begin_full_sync(replica, cause.message, &failure)) {
         log_warning("Cannot begin a full sync: %s", failure.message);
         call_error(call, "ERR %s", failure.message);
+        /* Or the replica would fall back to SYNC, and never acknowledge anything. */
+        client_finish(call->client);
         return;
     }
     pubsub_forget(call->services->pubsub, call->client);
@@ -337,7 +344,7 @@ bool replicas_send(struct replicas *replicas)
             total += taken;
         }
         more |= total >= MOST_BYTES_A_TURN;
-        if (list_is_linked(&replica->link)) {
+        if (list_is_linked(&replica->link) && !replica->said.wants_snapshot_only) {
             check_lag(replica);
         }
     }
@@ -402,8 +409,9 @@ uint64_t replicas_oldest_offset(const struct replicas *replicas)
 {
     uint64_t oldest = UINT64_MAX;
     LIST_FOR_EACH (item, &replicas->all) {
-        if (replica_at(item)->offset < oldest) {
-            oldest = replica_at(item)->offset;
+        const struct replica *replica = replica_at(item);
+        if (!replica->said.wants_snapshot_only && replica->offset < oldest) {
+            oldest = replica->offset;
         }
     }
     return oldest;

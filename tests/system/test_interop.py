@@ -1,0 +1,129 @@
+"""Weir with real Redis and Valkey: as their replica, as their primary, and under their tools."""
+
+import subprocess
+
+import pytest
+
+from harness import (
+    REDIS_88,
+    WEIR,
+    Kind,
+    Node,
+    Servers,
+    as_dict,
+    assert_same_data,
+    is_error,
+    snapshot,
+    wait_for_catch_up,
+    wait_until,
+)
+from harness.resp import PATIENCE_SECONDS
+from traffic import syncs, wait_for_link_error, write_in, write_mix, writing
+
+
+def follow_through_a_cut(servers: Servers, primary: Node, kind: Kind) -> None:
+    write_mix(primary, 1)
+    with writing(primary):
+        replica = servers.replica_of(primary, kind=kind, wait=False)
+        wait_until(lambda: replica.info("replication")["master_link_status"] == "up", "the link")
+        wait_until(lambda: primary.call("WAIT", 1, 100) == 1, "the replica")
+        assert primary.call("CLIENT", "KILL", "TYPE", "replica") == 1
+        write_mix(primary, 2)
+    write_mix(primary, 3)
+    assert primary.call("SET", "last", 1) == "OK"
+    assert primary.call("WAIT", 1, 0) == 1
+    assert replica.call("GET", "last") == b"1"
+    assert_same_data(primary, replica)
+    assert syncs(primary) == (1, 1)
+    assert replica.info("stats")["unexpected_error_replies"] == "0"
+
+
+@pytest.mark.parametrize("diskless", ["yes", "no"], ids=["mark", "length"])
+def test_weir_follows_a_peer(servers: Servers, peer_kind: Kind, diskless: str) -> None:
+    flags = "--repl-diskless-sync", diskless, "--repl-backlog-size", "16mb", "--requirepass", "word"
+    follow_through_a_cut(servers, servers.start(*flags, kind=peer_kind), WEIR)
+
+
+def test_a_peer_follows_weir(servers: Servers, peer_kind: Kind) -> None:
+    follow_through_a_cut(servers, servers.start("--requirepass", "word"), peer_kind)
+
+
+def test_a_peer_and_weir_change_places_without_a_full_sync(servers: Servers, peer: Node) -> None:
+    weir = servers.replica_of(peer)
+    for seed, (old, new) in enumerate([(peer, weir), (weir, peer)]):
+        write_mix(old, seed)
+        write_in(old, 5, "INCR", "n")
+        wait_for_catch_up(old, new)
+        assert new.call("REPLICAOF", "NO", "ONE") == "OK"
+        write_in(new, 0, "INCR", "n")
+        assert old.call("REPLICAOF", *new.address) == "OK"
+        assert_same_data(new, old)
+    assert (syncs(peer), syncs(weir)) == ((1, 1), (0, 1))
+
+
+def test_a_mixed_chain_keeps_the_selected_database(servers: Servers, peer: Node) -> None:
+    chain = [peer]
+    for kind in (WEIR, peer.kind, WEIR):
+        chain.append(servers.replica_of(chain[-1], kind=kind))
+        write_in(peer, 7, "INCR", "n")
+        wait_for_catch_up(*chain)
+    write_mix(peer, 1)
+    assert_same_data(peer, chain[1], chain[3])
+    # Redis 7.0 loses these two even when it follows Redis 7.0 directly.
+    assert_same_data(peer, chain[2], ignore=("entries-read", "lag"))
+
+
+def test_what_weir_lacks_stops_the_link(servers: Servers, peer: Node) -> None:
+    write_mix(peer, 1)
+    weir = servers.replica_of(peer)
+    before = snapshot(weir)
+    assert peer.call("HSET", "profile", "f", "v") == 1
+    wait_for_link_error(weir, "HSET")
+    assert peer.call("WAIT", 1, 100) == 0
+    assert snapshot(weir) == before
+
+    weir.call("REPLICAOF", "NO", "ONE")
+    weir.call("REPLICAOF", *peer.address)
+    wait_for_link_error(weir, "profile", "hash")
+    assert snapshot(weir) == before
+    peer.call("DEL", "profile")
+    assert_same_data(peer, weir)
+
+
+def test_redis_cli_takes_a_backup(servers: Servers, weir: Node, peer_kind: Kind) -> None:
+    write_mix(weir, 1)
+    copy = servers.create(kind=peer_kind)
+    cli = peer_kind.binary().with_name("redis-cli")
+    subprocess.run(
+        [cli, "-h", weir.host, "-p", str(weir.port), "--rdb", copy.dir / "dump.rdb"],
+        check=True,
+        timeout=PATIENCE_SECONDS,
+    )
+    copy.start()
+    assert_same_data(weir, copy, wait=False)
+
+
+def test_sentinel_fails_over(servers: Servers, primary: Node, replica: Node) -> None:
+    other = servers.replica_of(primary, "--replica-priority", 0)
+    write_mix(primary, 1)
+    wait_for_catch_up(primary, replica, other)
+    sentinel = servers.create("--sentinel", kind=REDIS_88)
+    sentinel.config_file = sentinel.dir / "sentinel.conf"
+    sentinel.config_file.write_text(
+        f"sentinel monitor weir {primary.host} {primary.port} 1\n"
+        "sentinel down-after-milliseconds weir 2000\n"
+    )
+    sentinel.start()
+
+    def knows_both_replicas() -> bool:
+        rows = sentinel.call("SENTINEL", "REPLICAS", "weir")
+        return [as_dict(row)["master-link-status"] for row in rows] == [b"ok", b"ok"]
+
+    wait_until(knows_both_replicas, "Sentinel to find the replicas")
+    primary.kill()
+    wait_until(lambda: "+switch-master" in sentinel.log(), "the failover")
+    assert sentinel.call("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "weir")[1] == b"%d" % replica.port
+    write_mix(replica, 2)
+    assert_same_data(replica, other)
+    assert is_error(other.call("SET", "k", "v"), "READONLY")
+    assert syncs(replica) == (0, 1)

@@ -1,0 +1,68 @@
+#include "replication/log/history.h"
+#include "tests/unit/unit.h"
+
+static struct replication_id id_of(uint64_t seed)
+{
+    return replication_id_random(&(struct random){seed});
+}
+
+static bool covers(const struct history *history, uint64_t seed, uint64_t length)
+{
+    struct replication_id id = id_of(seed);
+    return history_covers(history, slice_of(id.text), length);
+}
+
+START_TEST(an_id_is_forty_letters_and_digits)
+{
+    struct replication_id id = id_of(1);
+    struct replication_id parsed;
+    ck_assert_uint_eq(strspn(id.text, "0123456789abcdef"), REPLICATION_ID_LENGTH);
+    ck_assert(replication_id_parse(slice_of(id.text), &parsed));
+    ck_assert_str_eq(parsed.text, id.text);
+    ck_assert(!replication_id_parse((struct slice){id.text, 39}, &parsed));
+    ck_assert(!replication_id_parse((struct slice){id.text, 41}, &parsed));
+    id.text[7] = '\n';
+    ck_assert(!replication_id_parse(slice_of(id.text), &parsed));
+}
+END_TEST
+
+START_TEST(an_ancestor_is_covered_up_to_where_it_was_left)
+{
+    struct history history;
+    history_restart(&history, (struct era){id_of(1), 0});
+    history_branch(&history, (struct era){id_of(2), 100});
+    history_branch(&history, (struct era){id_of(3), 100});
+    history_branch(&history, (struct era){id_of(4), 250});
+    ck_assert(covers(&history, 1, 100) && !covers(&history, 1, 101));
+    ck_assert(covers(&history, 2, 100) && !covers(&history, 2, 101));
+    ck_assert(covers(&history, 3, 250) && !covers(&history, 3, 251));
+    ck_assert(covers(&history, 4, 1000));
+    ck_assert(!covers(&history, 5, 0) && !history_covers(&history, SLICE("?"), 0));
+
+    history_restart(&history, (struct era){id_of(5), 50});
+    ck_assert(covers(&history, 5, 50) && !covers(&history, 1, 50) && !covers(&history, 4, 50));
+}
+END_TEST
+
+START_TEST(the_oldest_eras_are_forgotten_first)
+{
+    struct history history;
+    history_restart(&history, (struct era){id_of(0), 0});
+    uint64_t last = MOST_ERAS + 9;
+    for (uint64_t era = 1; era <= last; era++) {
+        history_branch(&history, (struct era){id_of(era), era * 10});
+    }
+    for (uint64_t era = 0; era < last; era++) {
+        ck_assert(covers(&history, era, era * 10 + 10) == (era >= 10));
+        ck_assert(!covers(&history, era, era * 10 + 11));
+    }
+    ck_assert_uint_eq(history_current(&history)->start, last * 10);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, an_id_is_forty_letters_and_digits);
+    tcase_add_test(tests, an_ancestor_is_covered_up_to_where_it_was_left);
+    tcase_add_test(tests, the_oldest_eras_are_forgotten_first);
+}
