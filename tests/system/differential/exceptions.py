@@ -7,7 +7,7 @@ from operator import le
 
 from differential.request import Request, Step
 from differential.values import FUTURE_MS
-from harness import REDIS_88, VALKEY_91, Kind, Reply
+from harness import REDIS_70, REDIS_88, WEIR, Kind, Reply
 from harness.state import State, streams
 
 _DELETIONS = {"xdel", "xdelex", "xackdel"}
@@ -39,11 +39,16 @@ def fields_changed_by(request: Request) -> set[str]:
     return {"max-deleted-entry-id", "entries-read"} if _is_acked_trim(request) else set()
 
 
-def fields_changed_by_following(primary: Kind, steps: list[Step]) -> set[str]:
-    """The fields in which Weir may differ from a real replica of the same primary."""
-    words = {word.upper() for step in steps for request in step for word in request.words}
-    is_counted_alike = primary == REDIS_88 or (primary == VALKEY_91 and b"ENTRIESREAD" not in words)
-    return set() if is_counted_alike else {"entries-read"}
+def sets_a_count(request: Request) -> bool:
+    """Whether it can lead to more entries read than added, which not every server allows."""
+    return any(word.upper() in (b"ENTRIESREAD", b"ENTRIESADDED") for word in request.words)
+
+
+def fields_changed_by_link(primary: Kind, replica: Kind, steps: list[Step]) -> set[str]:
+    """The fields that may differ after these steps cross a link between Weir and a real server."""
+    has_limit = primary != WEIR or replica == REDIS_88
+    may_pass_limit = any(sets_a_count(request) for step in steps for request in step)
+    return {"entries-read"} if primary == REDIS_70 or (has_limit and may_pass_limit) else set()
 
 
 def with_ties_in_id_order(entries: list[Reply]) -> list[Reply]:

@@ -23,6 +23,7 @@ SEED_FACTOR = float(os.environ.get("WEIR_SEED_FACTOR", "1"))
 ONLY_SEED = os.environ.get("WEIR_SEED")
 TIMEOUT_SECONDS = 300 * max(SEED_FACTOR, 1)
 
+_FIRST_SEED = int(os.environ.get("WEIR_FIRST_SEED", "0"))
 _SHRINKING_SECONDS = 20
 
 Check = Callable[[int, list[Step]], None]
@@ -32,7 +33,7 @@ def seeds(family: int, count: int) -> range:
     """Tests that name different families get different seeds."""
     if ONLY_SEED:
         return range(int(ONLY_SEED), int(ONLY_SEED) + 1)
-    first = family * 1_000_000
+    first = family * 1_000_000 + _FIRST_SEED
     return range(first, first + max(1, round(count * SEED_FACTOR)))
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from random import Random
 
 from differential.commands import FAMILIES
-from differential.exceptions import is_avoided
+from differential.exceptions import is_avoided, sets_a_count
 from differential.mutation import mutate
 from differential.request import Request, Step
 from differential.shared_subset import is_shared, preparation
@@ -32,6 +32,8 @@ class _Generator:
         self._profile = self._values.pick(*_PROFILES)
         self._is_compared = is_compared
         self._earlier: list[Request] = []
+        # In the other sequences, no link has an excuse for a wrong count of entries read.
+        self._sets_counts = self._values.chance(0.5)
 
     def sequence(self) -> list[Step]:
         values = self._values
@@ -65,6 +67,8 @@ class _Generator:
         return [request] if self._newest else [*preparation(request), request]
 
     def _is_wanted(self, request: Request) -> bool:
+        if sets_a_count(request) and not self._sets_counts:
+            return False
         if is_avoided(request, self._earlier if self._is_compared else ()):
             return False
         return self._newest or is_shared(request)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from differential.exceptions import fields_changed_by_following, leave_out_releases
+from differential.exceptions import fields_changed_by_link, leave_out_releases
 from differential.player import play
 from differential.request import Step
 from differential.runner import CONFIGURATIONS, TIMEOUT_SECONDS, run, seeds
@@ -38,17 +38,17 @@ def test_a_real_replica_of_weir_has_its_data(servers: Servers, peer_kind: Kind) 
     weir = servers.start(*_SHARED_FLAGS, *_WEIR_FLAGS)
     replica = servers.replica_of(weir, kind=peer_kind)
 
-    def compare(how: str) -> None:
+    def compare(how: str, *uncertain: str) -> None:
         wait_for_catch_up(weir, replica)
         expected, actual = snapshot(weir), snapshot(replica)
         leave_out_releases(expected, actual)
-        _assert_none(differences(expected, actual, {"lag", *NEWER_FIELDS}), how)
+        _assert_none(differences(expected, actual, {"lag", *NEWER_FIELDS, *uncertain}), how)
 
     def check(seed: int, steps: list[Step]) -> None:
         # A real replica skips what it cannot apply, and only counts it.
         refused = replica.info("stats")["unexpected_error_replies"]
         _play(steps, weir)
-        compare("the commands")
+        compare("the commands", *fields_changed_by_link(weir.kind, peer_kind, steps))
         assert replica.info("stats")["unexpected_error_replies"] == refused, replica.log_tail(3)
         if seed % _FULL_SYNC_PERIOD == 0:
             _sync_afresh(weir, replica)
@@ -70,7 +70,7 @@ def test_weir_has_the_data_of_a_real_primary(servers: Servers, peer_kind: Kind) 
 
     def check(seed: int, steps: list[Step]) -> None:
         _play(steps, primary)
-        compare(witness, "the commands", *fields_changed_by_following(peer_kind, steps))
+        compare(witness, "the commands", *fields_changed_by_link(peer_kind, weir.kind, steps))
         if seed % _FULL_SYNC_PERIOD == 0:
             _sync_afresh(primary, weir)
             compare(primary, "a full sync")
