@@ -28,6 +28,7 @@ struct queue {
     struct list link;
     struct list places;
     struct waited_key *key;
+    size_t always_tried_count;
     size_t length;
     char name[];
 };
@@ -41,6 +42,7 @@ struct place {
 struct waiter {
     struct suspension suspension;
     struct buffer request;
+    bool always_tried;
     bool blocked_again;
     size_t place_count;
     struct place places[];
@@ -200,6 +202,7 @@ static void release(struct suspension *suspension)
         struct place *place = &waiter->places[index];
         struct waited_key *key = place->queue->key;
         list_remove(&place->link);
+        place->queue->always_tried_count -= waiter->always_tried;
         if (!key->being_served) {
             drop_queue_if_empty(place->queue);
             drop_key_if_empty(suspension->client->services->blocking, key);
@@ -217,6 +220,7 @@ static void join(struct waiter *waiter, struct queue *queue)
         struct place *place = &waiter->places[waiter->place_count++];
         *place = (struct place){.queue = queue, .waiter = waiter};
         list_append(&queue->places, &place->link);
+        queue->always_tried_count += waiter->always_tried;
     }
 }
 
@@ -225,6 +229,7 @@ static void add_waiter(struct call *call, const struct block_request *request)
     static const struct suspension_kind kind = {time_out, remind, release};
     struct waiter *waiter =
         memory_zeroed(1, sizeof *waiter + request->key_count * sizeof(struct place));
+    waiter->always_tried = request->sees_more || !request->queue.data;
     if (request->arguments) {
         resp_append_command(&waiter->request, request->arguments, request->count);
     } else {
@@ -275,17 +280,26 @@ static bool try_waiter(struct blocking *blocking, struct waiter *waiter)
     return true;
 }
 
+static void serve_queue(struct blocking *blocking, struct queue *queue)
+{
+    bool drained = false;
+    LIST_FOR_EACH (item, &queue->places) {
+        struct waiter *waiter = CONTAINER_OF(item, struct place, link)->waiter;
+        if ((!drained || waiter->always_tried) && !try_waiter(blocking, waiter)) {
+            drained = true;
+        }
+        if (drained && queue->always_tried_count == 0) {
+            return;
+        }
+    }
+}
+
 static void serve_key(struct blocking *blocking, struct waited_key *key)
 {
     key->being_served = true;
     LIST_FOR_EACH (queue_item, &key->queues) {
         struct queue *queue = CONTAINER_OF(queue_item, struct queue, link);
-        LIST_FOR_EACH (item, &queue->places) {
-            struct waiter *waiter = CONTAINER_OF(item, struct place, link)->waiter;
-            if (!try_waiter(blocking, waiter) && queue != key->open_queue) {
-                break;
-            }
-        }
+        serve_queue(blocking, queue);
         drop_queue_if_empty(queue);
     }
     key->being_served = false;

@@ -9,6 +9,7 @@ struct block_request {
     /* Waiters that compete for the same items name the same queue, as the readers of one group do.
      * When one of them finds nothing, those behind it are not tried. With NULL data, all are. */
     struct slice queue;
+    bool sees_more;      /* It may find what those ahead of it did not, so it is always tried. */
     int64_t timeout_ms;  /* 0 waits for ever. A timeout answers with a null array. */
     int64_t retry_in_ms; /* If positive, also try again after this long. */
     /* What to run on waking, if not the request as sent: with `$` resolved, say. Copied. */

@@ -211,11 +211,11 @@ static void serve_or_block(struct read *read, const struct source *sources)
     } else if (!arguments->block) {
         reply_null_array(call->reply);
     } else {
-        /* A reader with CLAIM may find something where the one ahead of it found nothing. */
         call_block(call, &(struct block_request){
                              .keys = arguments->keys,
                              .key_count = arguments->stream_count,
-                             .queue = arguments->claim ? (struct slice){0} : arguments->group,
+                             .queue = arguments->group,
+                             .sees_more = arguments->claim,
                              .timeout_ms = arguments->timeout_ms,
                              .retry_in_ms = read->next_due_in_ms,
                          });
