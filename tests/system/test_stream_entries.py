@@ -171,6 +171,17 @@ def test_removals_reach_a_replica_with_other_blocks(servers: Servers, primary: N
     assert_same_data(primary, replica)
 
 
+def test_dropping_a_reference_to_a_deleted_entry_is_replicated(
+    primary: Node, replica: Node
+) -> None:
+    fill(primary, "s", 3)
+    hold(primary, "s", 3, 1, 2)
+    run(primary, "XDEL s 1")
+    assert run(primary, "XDELEX s DELREF IDS 1 1") == [-1]
+    assert run(primary, "XPENDING s g")[0] == 1
+    assert_same_data(primary, replica)
+
+
 def test_a_real_replica_understands_every_effect(
     servers: Servers, primary: Node, peer_kind: Kind
 ) -> None:
