@@ -214,10 +214,6 @@ static bool may_sync(struct call *call, int64_t *next)
     if (outbox_unsent(connection_outbox(call->client->connection))) {
         return call_error(call, "ERR SYNC and PSYNC are invalid with pending output");
     }
-    if (call->client->replica && call->client->replica->said.wants_no_keys &&
-        !call->client->replica->said.wants_snapshot_only) {
-        return call_error(call, "ERR Filtered replicas must be RDB-only");
-    }
     return call->count == 1 || call_integer(call, call->arguments[2], NULL, next);
 }
 
