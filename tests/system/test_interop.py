@@ -20,6 +20,26 @@ from harness import (
 from harness.resp import PATIENCE_SECONDS
 from traffic import syncs, wait_for_link_error, write_in, write_mix, writing
 
+# A peer rewrites many of these for its replicas, each version in its own way.
+WRITES = """
+SET a 1; SET a 2 GET; SET a 3 KEEPTTL; SETEX b 100 v; PSETEX b 100000 v; SETNX c 1; GETSET c 2;
+GETDEL c; GETEX a EX 100; GETEX a PERSIST; MSET m 1 n 2; MSETNX o 1 p 2; INCRBYFLOAT f 1.5;
+INCRBY i 5; DECR i; DECRBY i 2; APPEND ap x; SETRANGE ap 3 y; EXPIRE m 100; EXPIRE m 200 GT;
+PERSIST m; EXPIRE n -1; UNLINK o; RENAME p q; RENAMENX q r; COPY r t DB 2; MOVE r 3;
+SWAPDB 2 3; SET a 9 IFEQ 3; DELEX a IFEQ 9; DELIFEQ m 1; MSETEX 2 x 1 y 2 EX 100;
+INCREX z BYINT 2 EX 100; PUBLISH c m; SPUBLISH c m; SCRIPT FLUSH; FUNCTION FLUSH;
+EVAL redis.call('incr','e')redis.call('incr','e') 0; XADD s 1-1 f v; XADD s 2-* f v;
+XADD s 3-1 f v; XADD s 4-1 f v; XADD s 5-1 f v; XADD s MINID ~ 1 LIMIT 10 6-1 f v;
+XGROUP CREATE s g 0; XGROUP CREATECONSUMER s g d; XREADGROUP GROUP g c COUNT 4 STREAMS s >;
+XREADGROUP GROUP g c COUNT 1 NOACK STREAMS s >; XCLAIM s g d 0 1-1;
+XAUTOCLAIM s g e 0 0 COUNT 2; XACK s g 1-1; XDEL s 2-0; XAUTOCLAIM s g e 0 0;
+XNACK s g FAIL IDS 1 3-1; XREADGROUP GROUP g c CLAIM 0 STREAMS s >;
+XACKDEL s g DELREF IDS 1 3-1; XDELEX s ACKED IDS 1 1-1; XTRIM s MAXLEN 2 DELREF;
+XTRIM s MAXLEN ~ 0; XSETID s 9-9; XGROUP SETID s g $; XGROUP DELCONSUMER s g e;
+XADD u IDMP p i * f v; XADD u IDMPAUTO p * f v; XCFGSET u IDMP-DURATION 50;
+XADD u IDMP p j * f v; XGROUP DESTROY s g; FLUSHDB ASYNC; FLUSHALL SYNC
+"""
+
 
 def follow_through_a_cut(servers: Servers, primary: Node, kind: Kind) -> None:
     write_mix(primary, 1)
@@ -42,6 +62,18 @@ def follow_through_a_cut(servers: Servers, primary: Node, kind: Kind) -> None:
 def test_weir_follows_a_peer(servers: Servers, peer_kind: Kind, diskless: str) -> None:
     flags = "--repl-diskless-sync", diskless, "--repl-backlog-size", "16mb", "--requirepass", "word"
     follow_through_a_cut(servers, servers.start(*flags, kind=peer_kind), WEIR)
+
+
+def test_weir_applies_each_write_as_a_peer_sends_it(servers: Servers, peer: Node) -> None:
+    weir = servers.replica_of(peer)
+    for write in WRITES.split(";"):
+        reply = peer.call(*write.split())
+        if is_error(reply):
+            assert peer.kind != REDIS_88 or "DELIFEQ" in write, (write, reply)
+        else:
+            assert peer.call("WAIT", 1, 20_000) == 1, (write, weir.log_tail(3))
+            assert_same_data(peer, weir, wait=False)
+    assert syncs(peer) == (1, 0)
 
 
 def test_a_peer_follows_weir(servers: Servers, peer_kind: Kind) -> None:

@@ -1,5 +1,7 @@
 """Weir following Weir."""
 
+import random
+
 import pytest
 
 from harness import (
@@ -233,3 +235,45 @@ def test_min_replicas(servers: Servers, primary: Node) -> None:
     replica.resume()
     wait_until(lambda: primary.call("SET", "other", 1) == "OK", "a good replica")
     assert_same_data(primary, replica)
+
+
+def test_a_planned_failover_loses_nothing(primary: Node, replica: Node) -> None:
+    write_mix(primary, 1)
+    assert primary.call("CLIENT", "PAUSE", 60_000, "WRITE") == "OK"
+    late = primary.connect()
+    late.send("SET", "late", 1)
+    wait_for_catch_up(primary, replica)
+    before = snapshot(primary)
+    replica.call("REPLICAOF", "NO", "ONE")
+    assert snapshot(replica) == before
+    primary.call("REPLICAOF", *replica.address)
+    write_mix(replica, 2)
+    wait_until(lambda: syncs(replica) == (0, 1), "a partial sync")
+    primary.call("CLIENT", "UNPAUSE")
+    assert is_error(late.read(), "READONLY")
+    assert_same_data(replica, primary)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.weir_flags("--repl-backlog-size", "16kb", "--shutdown-timeout", 0)
+def test_any_sequence_of_roles_converges(servers: Servers, seed: int) -> None:
+    """Roles change without waiting, so syncs are cut short and histories fork."""
+    chance = random.Random(seed)
+    nodes = [servers.start() for _ in range(3)]
+    for _ in range(4):
+        for _ in range(15):
+            node, other = chance.sample(nodes, 2)
+            if chance.random() < 0.4:
+                node.call("REPLICAOF", "NO", "ONE")
+                write_mix(node, chance.randrange(1000), chance.choice((1, 5, 100)))
+            else:
+                node.call("REPLICAOF", *other.address)
+            if chance.random() < 0.3:
+                other.call("CLIENT", "KILL", "TYPE", chance.choice(("master", "replica")))
+        first, second, third = chance.sample(nodes, 3)
+        first.call("REPLICAOF", "NO", "ONE")
+        second.call("REPLICAOF", *first.address)
+        third.call("REPLICAOF", *chance.choice((first, second)).address)
+        write_mix(first, chance.randrange(1000), 10)
+        assert_same_data(first, second, third)
+    assert not [node for node in nodes if "cannot apply" in node.log()]

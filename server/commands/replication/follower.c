@@ -309,19 +309,21 @@ void follower_tick(struct follower *follower)
     if (loading || list_is_linked(&link->postponed_link)) {
         link->active_ms = now_ms; /* It is we who are not listening. */
     }
-    if (follower_state(follower) == FOLLOWER_CONNECTED &&
-        now_ms - follower->up_since_ms >= STEADY_AFTER_MS) {
+    bool up = follower_state(follower) == FOLLOWER_CONNECTED;
+    bool steady = up && now_ms - follower->up_since_ms >= STEADY_AFTER_MS;
+    if (steady) {
         follower->retry_ms = 0;
         follower->last_error.message[0] = '\0';
     }
+    bool due = now_ms - follower->spoke_ms >= ACKNOWLEDGE_EVERY_MS;
     if (now_ms - link->active_ms > follower->services->settings->repl_timeout * 1000) {
         retry_later(follower, "the primary has been silent for repl-timeout", MOST_RETRY_MS);
-    } else if (now_ms - follower->spoke_ms < ACKNOWLEDGE_EVERY_MS) {
-        return;
-    } else if (loading) {
+    } else if (loading && due) {
         buffer_append_byte(output(follower), '\n');
         follower->spoke_ms = now_ms;
-    } else if (follower_state(follower) == FOLLOWER_CONNECTED) {
+    } else if (up && (due || !steady)) {
+        /* After a snapshot Redis holds its log back for an acknowledgement, and can miss the first.
+         */
         acknowledge(follower);
     }
 }
