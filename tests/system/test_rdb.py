@@ -4,6 +4,7 @@ import ast
 import random
 import resource
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -50,8 +51,8 @@ def fill(node: Node, entries: int = 250, large: int = 20000) -> None:
         ("SET", b"", "an empty name"),
         ("SET", b"\0\xff", "expires", "PXAT", FUTURE_MS),
         *(
-            ("XADD", "orders", f"{index}-{index % 3}", "item", index, *("f", "v") * (index % 4 // 3))
-            for index in range(1, entries)
+            ("XADD", "orders", f"{n}-{n % 3}", "item", n, *(("f", "v") if n % 4 == 3 else ()))
+            for n in range(1, entries)
         ),
         ("XGROUP", "CREATE", "orders", "packers", 0),
         ("XGROUP", "CREATE", "orders", "late", "$"),
@@ -204,6 +205,19 @@ def test_a_real_server_passes_over_notes_and_keeps_released_entries_pending(
     assert theirs["groups"][b"g"]["consumers"][b""]["pel-count"] == 2
 
 
+def test_released_entries_stay_apart_from_a_consumer_whose_name_is_empty(
+    servers: Servers, peer_kind: Kind, weir: Node
+) -> None:
+    fill_with_notes(weir)
+    run(weir, ("XCLAIM", "jobs", "g", "", 0, f"{FUTURE_MS}-2"), ("SAVE",))
+    before = snapshot(weir)
+    peer = start_from(servers, weir, peer_kind)
+    assert snapshot(peer)[0][b"jobs"]["groups"][b"g"]["consumers"][b""]["pel-count"] == 3
+    weir.restart()
+    assert not differences(before, snapshot(weir))
+    assert_notes_take_effect(weir)
+
+
 def test_idempotency_records_and_released_entries_come_from_redis_8(
     servers: Servers, redis88: Node
 ) -> None:
@@ -298,6 +312,16 @@ def test_a_damaged_payload_is_refused_and_changes_nothing(weir: Node, client: Co
     for reply in client.pipeline(("RESTORE", "k", 0, bad, "REPLACE") for bad in damaged):
         assert is_error(reply, "ERR DUMP payload") or is_error(reply, "ERR Bad data format")
     assert (snapshot(weir), weir.info("persistence")["rdb_changes_since_last_save"]) == before
+
+
+def test_redis_cli_fetches_a_file_that_loads(servers: Servers, weir: Node) -> None:
+    fill(weir, entries=20)
+    fill_with_notes(weir)
+    copy = servers.create()
+    command = ["redis-cli", "-p", str(weir.port), "--rdb", str(copy.dir / "dump.rdb")]
+    subprocess.run(command, check=True, timeout=60)
+    copy.start()
+    assert_same_data(weir, copy, wait=False)
 
 
 def test_a_damaged_file_stops_the_start_and_is_left_alone(servers: Servers, weir: Node) -> None:
