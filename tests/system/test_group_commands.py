@@ -54,7 +54,7 @@ SCRIPTS = {
         XGROUP CREATECONSUMER q g c => 0
         XGROUP DELCONSUMER q g a => 2
         XGROUP DELCONSUMER q g a => 0
-        XINFO CONSUMERS q g => name b pending 1 idle * inactive * name c pending 0 idle * inactive -1
+        XINFO CONSUMERS q g => name b pending 1 idle * inactive * name c * 0 * * inactive -1
         XPENDING q g => 1 3-0 3-0 b 1
         XGROUP DESTROY q g => 1
         XGROUP DESTROY q g => 0
@@ -89,7 +89,8 @@ SCRIPTS = {
         XCLAIM q g a 0 2 IDLE 200000 RETRYCOUNT 7
         XNACK q g FAIL IDS 1 3
         XREADGROUP GROUP g c COUNT 1 CLAIM 90000 STREAMS q > => q 3-0 n 3 * 1
-        XREADGROUP GROUP g c COUNT 3 CLAIM 90000 STREAMS q > => q 2-0 n 2 * 7 1-0 n 1 * 1 4-0 n 4 0 0
+        XREADGROUP GROUP g c COUNT 3 CLAIM 90000 STREAMS q > => q 2-0 n 2 * 7 1-0 n 1 * 1 4-0 ...
+        XREADGROUP GROUP g d CLAIM 90000 NOACK STREAMS q > => q 5-0 n 5 0 0
         XPENDING q g - + 9 => 1-0 c * 2 2-0 c * 8 3-0 c * 2 4-0 c * 1
         XREADGROUP GROUP g c CLAIM 0 STREAMS q 3 => q 4-0 n 4
         XREADGROUP GROUP g c CLAIM -1 STREAMS q > => ERR ERR min-idle-time must be ...

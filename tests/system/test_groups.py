@@ -133,6 +133,9 @@ def test_entries_read_is_counted_although_redis_70_does_not_send_it(
     deliver(redis70, 3)
     assert_same_data(redis70, follower)
     assert as_dict(run(follower, "XINFO GROUPS q")[0])["entries-read"] == 3
+    # A claim that skips an entry is logged in the form of a read, but is not one.
+    run(redis70, "XADD q 4 n 4", "XADD q 5 n 5", "XCLAIM q g a 0 5 FORCE JUSTID LASTID 5")
+    assert_same_data(redis70, follower)
 
 
 def test_a_real_replica_keeps_released_entries_claimable(

@@ -121,6 +121,17 @@ static bool parse_claim(struct call *call, struct id_list *ids, struct claim_opt
     return true;
 }
 
+/* The ID must lie after the group's cursor. */
+static bool is_next_to_read(const struct target *target, struct stream_id id)
+{
+    struct stream_id first = target->group->last_id;
+    stream_id_increment(&first);
+    struct stream_cursor cursor;
+    struct entry entry;
+    stream_walk(target->stream, first, id, &cursor);
+    return stream_next(&cursor, &entry) && stream_id_equal(entry.id, id);
+}
+
 /* Redis 7.0 logs a read as claims alone, each with its own ID as LASTID, and leaves out the count
  * of entries read. */
 static bool is_logged_read(const struct call *call, const struct target *target,
@@ -128,7 +139,7 @@ static bool is_logged_read(const struct call *call, const struct target *target,
 {
     return call->from_log && options->count == 1 && ids->count == 1 &&
            stream_id_equal(ids->ids[0], options->last_id) &&
-           stream_contains(target->stream, options->last_id);
+           is_next_to_read(target, options->last_id);
 }
 
 /* Leaves in `ids` those that were claimed. */
