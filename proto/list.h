@@ -55,6 +55,6 @@ static inline struct list *list_pop(struct list *head)
 }
 
 /* The body may remove `item`, and no other. */
-#define LIST_FOR_EACH(item, head)                                                         \
-    for (struct list *item = (head)->next, *item##_next = (item)->next; (item) != (head); \
+#define LIST_FOR_EACH(item, head)                                                            \
+    for (struct list * (item) = (head)->next, *item##_next = (item)->next; (item) != (head); \
          (item) = item##_next, item##_next = (item)->next)
