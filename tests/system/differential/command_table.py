@@ -1,20 +1,22 @@
 """The data commands that a server says it has, with their keywords."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from differential.request import Request
 from harness import Node, Reply
 
-_DATA_GROUPS = {b"string", b"generic", b"stream", b"transactions"}
+_WHOLE_GROUPS = {b"string", b"stream", b"transactions"}
+_DATA_GROUPS = {*_WHOLE_GROUPS, b"generic"}
 
-# Filed under "generic", but about replication.
-_NOT_DATA = {"wait", "waitaof"}
+# Filed under "generic" or flagged as writes, but about replication and scripts.
+_NOT_DATA = {"wait", "waitaof", "function|flush"}
 
 # A command's name, and one of its keywords or "" for the command itself.
 Feature = tuple[str, str]
 
 
-def features_offered(node: Node) -> set[Feature]:
+def _offered(node: Node, groups: Collection[bytes] = ()) -> set[Feature]:
+    """Of the commands in `groups`, or of all that read or write data."""
     with node.connect(3) as connection:
         commands = dict(_leaves(connection.call("COMMAND", "DOCS")))
         rows = connection.call("COMMAND", "INFO", *commands)
@@ -22,9 +24,18 @@ def features_offered(node: Node) -> set[Feature]:
         (name, keyword)
         for (name, docs), (_, _, flags, *_) in zip(commands.items(), rows, strict=True)
         if docs[b"group"] in _DATA_GROUPS or {"write", "readonly"} & set(flags)
+        if not groups or docs[b"group"] in groups
         if name not in _NOT_DATA
         for keyword in ("", *_keywords(docs))
     }
+
+
+def features_required(weir: Node, reference: Node) -> set[Feature]:
+    """Weir's own, and the reference's for strings, streams and each other command that Weir has."""
+    own = _offered(weir)
+    whole_families = _offered(reference, _WHOLE_GROUPS)
+    options = {feature for feature in _offered(reference) if (feature[0], "") in own}
+    return own | whole_families | options
 
 
 def features_used(request: Request) -> set[Feature]:

@@ -6,10 +6,11 @@ from itertools import groupby, pairwise
 from operator import le
 
 from differential.request import Request, Step
-from differential.values import FUTURE_MS
+from differential.values import FUTURE_MS, UINT64_MAX
 from harness import REDIS_70, REDIS_88, WEIR, Kind, Reply
 from harness.state import State, streams
 
+_LAST_POSSIBLE_ID = b"%d-%d" % (UINT64_MAX, UINT64_MAX)
 _DELETIONS = {"xdel", "xdelex", "xackdel"}
 
 
@@ -35,8 +36,14 @@ def _is_acked_trim(request: Request) -> bool:
 
 def fields_changed_by(request: Request) -> set[str]:
     """The fields of XINFO that may differ from this request on."""
-    # The count of entries read is worked out from the greatest deleted ID.
-    return {"max-deleted-entry-id", "entries-read"} if _is_acked_trim(request) else set()
+    fields = set()
+    if request.name in ("xadd", "xsetid") and _LAST_POSSIBLE_ID in request.words:
+        # Redis tracks a producer even if it then has no ID for the entry.
+        fields.add("pids-tracked")
+    if _is_acked_trim(request):
+        # The count of entries read is worked out from the greatest deleted ID.
+        fields |= {"max-deleted-entry-id", "entries-read"}
+    return fields
 
 
 def sets_a_count(request: Request) -> bool:

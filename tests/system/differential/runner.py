@@ -9,6 +9,7 @@ import pytest
 
 from differential.request import Step
 from differential.sequence import generate
+from harness import Node
 
 # Entries are packed differently, so a limit in bytes would end blocks, and `~` trims, elsewhere.
 _NO_BYTE_LIMIT = ("--stream-node-max-bytes", "0")
@@ -22,6 +23,9 @@ CONFIGURATIONS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
 SEED_FACTOR = float(os.environ.get("WEIR_SEED_FACTOR", "1"))
 ONLY_SEED = os.environ.get("WEIR_SEED")
 TIMEOUT_SECONDS = 300 * max(SEED_FACTOR, 1)
+
+# The data of every so many sequences also crosses the link as an RDB.
+FULL_SYNC_PERIOD = 7
 
 _FIRST_SEED = int(os.environ.get("WEIR_FIRST_SEED", "0"))
 _SHRINKING_SECONDS = 20
@@ -46,11 +50,18 @@ def run(check: Check, chosen: range, *, newest: bool = True, is_compared: bool =
         except Exception as error:
             short, problem = _shrink(check, seed, steps, error)
             listing = "\n".join(f"    {request}" for step in short for request in step)
-            pytest.fail(
+            raise pytest.fail.Exception(
                 f"{type(problem).__name__}: {problem}\n\nWEIR_SEED={seed} repeats this. "
                 f"The sequence, cut from {len(steps)} steps to {len(short)}:\n{listing}",
                 pytrace=not isinstance(problem, AssertionError),
-            )
+            ) from (None if isinstance(problem, AssertionError) else problem)
+
+
+def sync_afresh(primary: Node, replica: Node) -> None:
+    """A replica that was promoted has a history that its old primary does not know."""
+    assert replica.call("REPLICAOF", "NO", "ONE") == "OK"
+    assert replica.call("FLUSHALL") == "OK"
+    assert replica.call("REPLICAOF", *primary.address) == "OK"
 
 
 def _shrink(

@@ -5,7 +5,14 @@ import pytest
 from differential.exceptions import fields_changed_by_link, leave_out_releases
 from differential.player import play
 from differential.request import Step
-from differential.runner import CONFIGURATIONS, TIMEOUT_SECONDS, run, seeds
+from differential.runner import (
+    CONFIGURATIONS,
+    FULL_SYNC_PERIOD,
+    TIMEOUT_SECONDS,
+    run,
+    seeds,
+    sync_afresh,
+)
 from harness import Kind, Node, Servers, wait_for_catch_up
 from harness.state import NEWER_FIELDS, differences, snapshot, unshared_fields
 
@@ -13,21 +20,11 @@ pytestmark = pytest.mark.timeout(TIMEOUT_SECONDS)
 
 _SEQUENCES = 20
 
-# The data of every so many sequences also crosses the link as an RDB.
-_FULL_SYNC_PERIOD = 7
-
 _SHARED_FLAGS, _WEIR_FLAGS = CONFIGURATIONS["tiny-blocks"]
 
 
 def _play(steps: list[Step], primary: Node) -> None:
     assert list(play(steps, [primary], protocol=2)) or not steps
-
-
-def _sync_afresh(primary: Node, replica: Node) -> None:
-    """A replica that was promoted has a history that its old primary does not know."""
-    assert replica.call("REPLICAOF", "NO", "ONE") == "OK"
-    assert replica.call("FLUSHALL") == "OK"
-    assert replica.call("REPLICAOF", *primary.address) == "OK"
 
 
 def _assert_none(found: list[str], how: str) -> None:
@@ -50,8 +47,8 @@ def test_a_real_replica_of_weir_has_its_data(servers: Servers, peer_kind: Kind) 
         _play(steps, weir)
         compare("the commands", *fields_changed_by_link(weir.kind, peer_kind, steps))
         assert replica.info("stats")["unexpected_error_replies"] == refused, replica.log_tail(3)
-        if seed % _FULL_SYNC_PERIOD == 0:
-            _sync_afresh(weir, replica)
+        if seed % FULL_SYNC_PERIOD == 0:
+            sync_afresh(weir, replica)
             compare("a full sync")
 
     run(check, seeds(10, _SEQUENCES), is_compared=False)
@@ -71,8 +68,8 @@ def test_weir_has_the_data_of_a_real_primary(servers: Servers, peer_kind: Kind) 
     def check(seed: int, steps: list[Step]) -> None:
         _play(steps, primary)
         compare(witness, "the commands", *fields_changed_by_link(peer_kind, weir.kind, steps))
-        if seed % _FULL_SYNC_PERIOD == 0:
-            _sync_afresh(primary, weir)
+        if seed % FULL_SYNC_PERIOD == 0:
+            sync_afresh(primary, weir)
             compare(primary, "a full sync")
 
     run(check, seeds(11, _SEQUENCES), is_compared=False)

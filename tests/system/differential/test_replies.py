@@ -4,12 +4,21 @@ from contextlib import closing
 
 import pytest
 
-from differential.command_table import Feature, features_offered, features_used
+from differential.command_table import Feature, features_required, features_used
 from differential.exceptions import count_splits_a_tie, fields_changed_by
 from differential.player import play
 from differential.replies import Reading, are_alike, essence
 from differential.request import Step
-from differential.runner import CONFIGURATIONS, ONLY_SEED, SEED_FACTOR, TIMEOUT_SECONDS, run, seeds
+from differential.runner import (
+    CONFIGURATIONS,
+    FULL_SYNC_PERIOD,
+    ONLY_SEED,
+    SEED_FACTOR,
+    TIMEOUT_SECONDS,
+    run,
+    seeds,
+    sync_afresh,
+)
 from harness import REDIS_70, REDIS_88, Kind, Node, Reply, Servers, assert_same_data, is_error
 from harness.state import State, differences, snapshot, streams, unshared_fields
 
@@ -38,9 +47,12 @@ class Comparison:
             _settle_clock_readings(expected, actual)
             found = "\n".join(differences(expected, actual, ignore))
             assert not found, f"{self._reference} and {self._subject} differ:\n{found}"
-        if self._replicas:
+        for replica in self._replicas:
             _assert_exact_lag(actual)
-            assert_same_data(self._subject, *self._replicas)
+            assert_same_data(self._subject, replica)
+            if seed % FULL_SYNC_PERIOD == 0:
+                sync_afresh(self._subject, replica)
+                assert_same_data(self._subject, replica)
 
     def _compare_replies(self, steps: list[Step], protocol: int, ignore: set[str]) -> bool:
         """Adds to `ignore` as it goes. False if a listed difference has set the servers apart."""
@@ -94,7 +106,7 @@ def test_weir_answers_as_redis_does(servers: Servers, kind: Kind, configuration:
     run(comparison, seeds(family, 100 if newest else 30), newest=newest)
 
     if newest and not ONLY_SEED and SEED_FACTOR >= 1:
-        untested = features_offered(weir) - comparison.succeeded
+        untested = features_required(weir, reference) - comparison.succeeded
         assert not untested, f"never seen to succeed (see commands.py): {sorted(untested)}"
 
 
