@@ -6,8 +6,8 @@ from itertools import groupby, pairwise
 from operator import le
 
 from differential.request import Request, Step
-from differential.values import FUTURE_MS, UINT64_MAX
-from harness import REDIS_70, REDIS_88, WEIR, Kind, Reply
+from differential.values import FUTURE_MS, OWN_DUMP, REFERENCE_DUMP, UINT64_MAX
+from harness import REDIS_70, REDIS_88, WEIR, Kind, Reply, is_error
 from harness.state import State, streams
 
 _LAST_POSSIBLE_ID = b"%d-%d" % (UINT64_MAX, UINT64_MAX)
@@ -63,11 +63,16 @@ def with_ties_in_id_order(entries: list[Reply]) -> list[Reply]:
     return [entry for tie in _ties(entries) for entry in tie]
 
 
-def count_splits_a_tie(request: Request, expected: Reply, actual: Reply) -> bool:
-    """Whether COUNT let CLAIM take only a part of such entries, and Weir took the lower IDs.
+def sets_servers_apart(request: Request, expected: Reply, actual: Reply) -> bool:
+    """Whether unlike replies are a listed difference, after which the data is unlike too."""
+    if request.name == "restore" and not {OWN_DUMP, REFERENCE_DUMP}.isdisjoint(request.words):
+        # Redis refuses its own payload if a trim has left a block with only deleted entries.
+        return is_error(expected, "ERR Bad data format") and actual == "OK"
+    return _count_splits_a_tie(request, expected, actual)
 
-    The servers then hold different pending lists, and cannot be compared any further.
-    """
+
+def _count_splits_a_tie(request: Request, expected: Reply, actual: Reply) -> bool:
+    """Whether COUNT let CLAIM take only some entries of one millisecond, and Weir's were lower."""
     words = [word.upper() for word in request.words]
     if request.name != "xreadgroup" or b"CLAIM" not in words:
         return False

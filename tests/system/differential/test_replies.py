@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from differential.command_table import Feature, features_required, features_used
-from differential.exceptions import count_splits_a_tie, fields_changed_by
+from differential.exceptions import fields_changed_by, sets_servers_apart
 from differential.player import play
 from differential.replies import Reading, are_alike, essence
 from differential.request import Step
@@ -61,7 +61,7 @@ class Comparison:
                 ignore |= fields_changed_by(request)
                 expected, actual = (essence(request, reply, ignore) for reply in replies)
                 if not are_alike(expected, actual):
-                    if count_splits_a_tie(request, *replies):
+                    if sets_servers_apart(request, *replies):
                         return False
                     raise AssertionError(
                         f"in RESP{protocol}, {request}\n{self._reference.kind}: {expected}\n"
