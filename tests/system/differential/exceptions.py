@@ -6,11 +6,12 @@ from itertools import groupby, pairwise
 from operator import le
 
 from differential.request import Request, Step
-from differential.values import FUTURE_MS, OWN_DUMP, REFERENCE_DUMP, UINT64_MAX
+from differential.values import FUTURE_MS, OWN_DUMP, REFERENCE_DUMP, UINT64_MAX, YEAR_2100_MS
 from harness import REDIS_70, REDIS_88, WEIR, Kind, Reply, is_error
 from harness.state import State, streams
 
 _LAST_POSSIBLE_ID = b"%d-%d" % (UINT64_MAX, UINT64_MAX)
+_EXPIRY_OPTIONS = {b"EX", b"PX", b"EXAT", b"PXAT"}
 _DELETIONS = {"xdel", "xdelex", "xackdel"}
 
 
@@ -23,6 +24,12 @@ def is_avoided(request: Request, earlier: Sequence[Request]) -> bool:
     if (b"MINID", b"~") in pairwise(words):
         # Redis lets a deleted entry keep its block.
         return any(one.name in _DELETIONS or _is_acked_trim(one) for one in earlier)
+    if request.name == "msetex":
+        times = [(option, time) for option, time in pairwise(words) if option in _EXPIRY_OPTIONS]
+        return len(times) > 1 or any(one.endswith(b"AT") and _is_past(time) for one, time in times)
+    if request.name == "xgroup|delconsumer":
+        # On a real replica, the consumer with no name holds the released entries.
+        return words[-1] == b""
     if request.name == "xidmprecord":
         # The record of an entry from the past expires at a moment that each server chooses.
         return not _is_ahead_of_clock(words[-1])
@@ -40,6 +47,9 @@ def fields_changed_by(request: Request) -> set[str]:
     if request.name in ("xadd", "xsetid") and _LAST_POSSIBLE_ID in request.words:
         # Redis tracks a producer even if it then has no ID for the entry.
         fields.add("pids-tracked")
+    if request.name == "restore" and OWN_DUMP in request.words:
+        # RDB version 10 has no place for them.
+        fields |= {"active-time", "inactive"}
     if _is_acked_trim(request):
         # The count of entries read is worked out from the greatest deleted ID.
         fields |= {"max-deleted-entry-id", "entries-read"}
@@ -108,11 +118,18 @@ def leave_out_releases(weir: State, real_replica: State) -> None:
 
 
 def _leave_out_deleted_releases(stream: State, ours: State, theirs: State) -> None:
-    """They stay with their last owner."""
-    for entry_id in (ours["pending"].keys() & theirs["pending"].keys()) - stream["entries"].keys():
+    """They stay with their last owner, and go if that consumer is deleted."""
+    for entry_id in ours["pending"].keys() - stream["entries"].keys():
         if ours["pending"][entry_id]["owner"] == b"":
-            del ours["pending"][entry_id]
-            owner = theirs["consumers"][theirs["pending"].pop(entry_id)["owner"]]
+            _forget(ours, entry_id)
+            _forget(theirs, entry_id)
+
+
+def _forget(group: State, entry_id: bytes) -> None:
+    if pending := group["pending"].pop(entry_id, None):
+        group["pel-count"] -= 1
+        if pending["owner"]:
+            owner = group["consumers"][pending["owner"]]
             owner["pending"].remove(entry_id)
             owner["pel-count"] -= 1
 
@@ -137,6 +154,11 @@ def _has_malformed_digest(words: list[bytes]) -> bool:
         option in (b"IFDEQ", b"IFDNE") and not re.fullmatch(rb"[0-9A-F]{16}", digest)
         for option, digest in pairwise(words)
     )
+
+
+def _is_past(time: bytes) -> bool:
+    """In seconds or in milliseconds."""
+    return time.isdigit() and 0 < int(time) < YEAR_2100_MS // 1000
 
 
 def _is_ahead_of_clock(entry_id: bytes) -> bool:
