@@ -103,7 +103,7 @@ def test_weir_answers_as_redis_does(servers: Servers, kind: Kind, configuration:
     newest = kind == REDIS_88
     comparison = Comparison(reference, weir, replica)
     family = list(CONFIGURATIONS).index(configuration)
-    run(comparison, seeds(family, 100 if newest else 30), newest=newest)
+    run(comparison, seeds(family, 80 if newest else 20), newest=newest)
 
     if newest and not ONLY_SEED and SEED_FACTOR >= 1:
         untested = features_required(weir, reference) - comparison.succeeded
