@@ -255,7 +255,12 @@ static uint64_t trim_acknowledged(struct call *call, struct slice key, struct st
         if (trim->limit && length - stream_length(stream) + span.count > trim->limit) {
             break;
         }
+        /* As in Redis, a block that holds more than the excess is the last one looked at. */
+        bool is_last = span.count > still_to_remove(&acked);
         trim_span(&acked, &span);
+        if (is_last) {
+            break;
+        }
         from = span.last_id;
     }
     batch_flush(&acked.deleted);

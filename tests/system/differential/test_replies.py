@@ -8,7 +8,7 @@ from differential.command_table import Feature, features_required, features_used
 from differential.exceptions import fields_changed_by, sets_servers_apart
 from differential.player import play
 from differential.replies import Reading, are_alike, essence
-from differential.request import Step
+from differential.request import Request, Step
 from differential.runner import (
     CONFIGURATIONS,
     FULL_SYNC_PERIOD,
@@ -114,3 +114,13 @@ def test_redis_70_is_asked_only_where_it_agrees_with_redis_88(servers: Servers) 
     flags = (*CONFIGURATIONS["tiny-blocks"][0], *_REFERENCE_FLAGS)
     older, newer = (servers.start(*flags, kind=kind) for kind in (REDIS_70, REDIS_88))
     run(Comparison(older, newer), seeds(0, 10), newest=False)
+
+
+@pytest.mark.parametrize("limit", [5, 6, 7])
+def test_an_acked_trim_stops_at_the_block_where_redis_stops(servers: Servers, limit: int) -> None:
+    flags = CONFIGURATIONS["tiny-blocks"][0]
+    reference, weir = servers.start(*flags, kind=REDIS_88), servers.start(*flags)
+    lines = [f"XADD s {number} f v" for number in range(1, 9)]
+    lines += ["XGROUP CREATE s g 0", "XREADGROUP GROUP g c STREAMS s >", "XACK s g 5 7"]
+    lines += [f"XTRIM s MAXLEN {limit} ACKED"]
+    Comparison(reference, weir)(0, [[Request(tuple(line.encode().split()))] for line in lines])
