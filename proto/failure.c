@@ -8,6 +8,7 @@
 bool fail(struct failure *failure, const char *format, ...)
 {
     struct failure next;
+    next.code = 0;
     va_list arguments;
     va_start(arguments, format);
     int length = vsnprintf(next.message, sizeof next.message, format, arguments);

@@ -11,6 +11,7 @@
 #include "server/net/listeners.h"
 #include "server/process.h"
 #include "server/storage/background.h"
+#include "server/storage/local_disk.h"
 
 struct event_loop {
     uv_loop_t loop;
@@ -50,12 +51,36 @@ static bool listen_as_set(struct event_loop *server, struct failure *failure)
     return server->listeners != NULL;
 }
 
+static bool open_disk(struct services *services, struct failure *failure)
+{
+    if (services->settings->appendonly && !services->disk) {
+        struct buffer path = {0};
+        buffer_format(&path, "%s/" DATA_DIRECTORY, services->settings->dir);
+        services->disk = local_disk_open(path.data, true, services->background, failure);
+        buffer_free(&path);
+        return services->disk != NULL;
+    }
+    return true;
+}
+
+static void warn_of_unused_data(const struct settings *settings)
+{
+    if (!settings->appendonly && local_disk_exists(DATA_DIRECTORY)) {
+        log_warning("appendonly is off, so the data in %s/" DATA_DIRECTORY " is not loaded",
+                    settings->dir);
+    }
+    if (!local_disk_exists(DATA_DIRECTORY) && local_disk_exists("appendonlydir")) {
+        log_warning("Weir does not read Redis's appendonlydir, which may be newer than %s",
+                    settings->dbfilename);
+    }
+}
+
 static bool apply_settings(void *context, struct failure *failure)
 {
     struct event_loop *server = context;
     logger_set_level((enum log_level)server->services.settings->loglevel);
     process_fit_descriptors(server->services.settings);
-    return listen_as_set(server, failure);
+    return listen_as_set(server, failure) && open_disk(&server->services, failure);
 }
 
 static void stop(struct event_loop *server)
@@ -133,6 +158,7 @@ bool event_loop_run(struct config *config, struct random random, struct failure 
     if (status < 0) {
         return fail(failure, "cannot make the event loop: %s", uv_strerror(status));
     }
+    warn_of_unused_data(config_settings(config));
     server.store = config_store(config, apply_settings, &server);
     server.services = (struct services){
         .clock = process_clock(),
@@ -142,6 +168,9 @@ bool event_loop_run(struct config *config, struct random random, struct failure 
         .network = network_new(&server.loop),
         .background = background_new(&server.loop),
     };
+    if (!open_disk(&server.services, failure)) {
+        return false;
+    }
     bool started = start(&server, failure);
     if (started) {
         process_report_ready(server.services.settings);
@@ -150,9 +179,13 @@ bool event_loop_run(struct config *config, struct random random, struct failure 
     }
     uv_run(&server.loop, UV_RUN_DEFAULT);
 
+    if (started && server.services.failed) {
+        *failure = server.services.failure;
+    }
     services_free(&server.services);
+    local_disk_close(server.services.disk);
     background_free(server.services.background);
     network_free(server.services.network);
     buffer_free(&server.listening_on);
-    return started;
+    return started && !server.services.failed;
 }

@@ -150,6 +150,10 @@ bool process_prepare(const struct settings *settings, struct random *random,
         signal(SIGHUP, SIG_IGN) == SIG_ERR) {
         return fail(failure, "cannot set up signals: %s", strerror(errno));
     }
+    /* Enough that no sync of the log waits behind long reads and loads. */
+    if (setenv("UV_THREADPOOL_SIZE", "12", 0) < 0) {
+        return fail(failure, "cannot size the thread pool: %s", strerror(errno));
+    }
     return start_log(settings, failure) && (!settings->daemonize || daemonize(failure)) &&
            draw_secrets(random, failure);
 }

@@ -95,6 +95,7 @@ enum replconf_result downstream_configure(struct downstream *downstream,
         if (slice_is(arguments[index], "ack")) {
             raise_to(&downstream->acknowledged, arguments[index + 1], sent);
             if (index + 2 < count && slice_is(arguments[index + 2], "fack")) {
+                downstream->reports_syncs = true;
                 raise_to(&downstream->synced, arguments[index + 3], sent);
             }
             return REPLCONF_ACKNOWLEDGED;

@@ -23,6 +23,7 @@ struct downstream {
     bool wants_no_keys;
     bool uses_sync;
     uint64_t acknowledged;
+    bool reports_syncs;
     uint64_t synced;
 };
 

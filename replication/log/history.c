@@ -32,6 +32,7 @@ void history_restart(struct history *history, struct era era)
 {
     history->eras[0] = era;
     history->count = 1;
+    history->is_private = false;
 }
 
 void history_branch(struct history *history, struct era era)

@@ -29,9 +29,10 @@ struct era {
 struct history {
     struct era eras[MOST_ERAS];
     size_t count;
+    bool is_private; /* No other node has ever had it, so no primary could continue from it. */
 };
 
-/* Forgets every ancestor. */
+/* Forgets every ancestor, and is not private. */
 void history_restart(struct history *history, struct era era);
 
 /* The current era becomes an ancestor. Starts must not fall. */

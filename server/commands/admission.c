@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "server/commands/command_table.h"
+#include "server/commands/durability/durability.h"
 #include "server/commands/replication/replication.h"
 #include "server/commands/transaction.h"
 
@@ -60,7 +61,8 @@ bool admit(const struct client *client, const struct request *request,
         return fail(refusal, "ERR Command not allowed inside a transaction");
     }
     unsigned flags = admission_flags(client, command);
-    if ((flags & COMMAND_WRITE) && !replication_accepts_writes(services->replication, refusal)) {
+    if ((flags & COMMAND_WRITE) && (!replication_accepts_writes(services->replication, refusal) ||
+                                    !durability_admits(services->durability, flags, refusal))) {
         return false;
     }
     if (client->subscriptions && !client->reply.resp3 &&
@@ -75,5 +77,6 @@ bool admit(const struct client *client, const struct request *request,
         return fail(refusal, "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is "
                              "set to 'no'.");
     }
-    return true;
+    return (flags & COMMAND_LOADING) || !replication_is_loading(services->replication) ||
+           fail(refusal, "LOADING Redis is loading the dataset in memory");
 }

@@ -314,6 +314,9 @@ void blocking_serve(struct blocking *blocking)
                                             !replication_is_replica(services->replication))) {
         return;
     }
+    if (replication_is_loading(services->replication)) {
+        return;
+    }
     for (struct list *item; (item = list_pop(&blocking->ready));) {
         serve_key(blocking, CONTAINER_OF(item, struct waited_key, ready_link));
     }

@@ -112,6 +112,13 @@ void client_end_reply(struct client *client)
     pass_to_gate(client);
 }
 
+void client_show_data(struct client *client)
+{
+    if (client->connection) {
+        connection_gate(client->connection);
+    }
+}
+
 void client_reply_error(struct client *client, const char *prefix, const char *text)
 {
     size_t start = reply_position(&client->reply);
@@ -131,6 +138,7 @@ struct reply *client_begin_push(struct client *client)
 
 void client_end_push(struct client *client)
 {
+    client_show_data(client);
     if (client->closing) {
         buffer_free(&client->pushed);
     } else if (!client->replying) {

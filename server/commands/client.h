@@ -80,6 +80,9 @@ void client_end_push(struct client *client);
 void client_begin_reply(struct client *client);
 void client_end_reply(struct client *client);
 
+/* Says that the reply being written may show the data, and so must wait for the log. */
+void client_show_data(struct client *client);
+
 /* An error that no handler gives, counted in the statistics. */
 void client_reply_error(struct client *client, const char *prefix, const char *text);
 

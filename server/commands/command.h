@@ -31,6 +31,12 @@ enum command_flag {
     COMMAND_RUNS_QUEUE = 1 << 17,       /* EXEC: it is admitted on the flags of what it runs. */
 };
 
+enum {
+    /* A command with none of these is answered without waiting for the log. */
+    COMMAND_SHOWS_DATA = COMMAND_WRITE | COMMAND_READONLY | COMMAND_BLOCKING |
+                         COMMAND_MAY_REPLICATE | COMMAND_RUNS_QUEUE
+};
+
 enum key_access {
     KEY_ACCESS_READ = 1 << 0,   /* The reply may show the value. */
     KEY_ACCESS_INSERT = 1 << 1, /* Adds to it. */

@@ -33,6 +33,9 @@ void dispatch_call(struct call *call, struct command_entry *entry)
     size_t reply_start = reply_position(call->reply);
     call->command = entry->command;
     entry->command->handler(call);
+    if (entry->command->flags & COMMAND_SHOWS_DATA) {
+        client_show_data(call->client);
+    }
 
     clock_advance(&services->clock);
     entry->counters.microseconds += (uint64_t)(services->clock.monotonic_us - began_us);

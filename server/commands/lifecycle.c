@@ -6,6 +6,7 @@
 #include "server/commands/admin/shutdown.h"
 #include "server/commands/clients.h"
 #include "server/commands/command_table.h"
+#include "server/commands/durability/durability.h"
 #include "server/commands/expiry.h"
 #include "server/commands/pause.h"
 #include "server/commands/pubsub/pubsub.h"
@@ -37,12 +38,17 @@ bool services_start(struct services *services, struct failure *failure)
     services->suspensions = suspensions_new();
     services->watches = watches_new(databases);
 
-    struct rdb_position position;
-    if (!saving_load(services->saving, &position, failure)) {
+    services->replication = replication_new(services);
+    services->durability = durability_new(services);
+    if (!durability_load(services->durability, failure)) {
         return false;
     }
+    /* What was replayed is not this run's work. */
+    *services->statistics = (struct statistics){0};
+    command_table_reset_counters(services->commands);
+    saving_forget_changes(services->saving);
     clock_refresh(&services->clock);
-    services->replication = replication_new(services, &position);
+    replication_take_role(services->replication);
     return true;
 }
 
@@ -57,6 +63,7 @@ static void tick(struct services *services, int64_t now_ms)
     clients_tick(services->clients);
     replication_tick(services->replication);
     saving_tick(services->saving);
+    durability_tick(services->durability);
     services->sweep_is_due = true;
 }
 
@@ -68,6 +75,9 @@ static int64_t earlier(int64_t left, int64_t right)
 int64_t services_turn(struct services *services)
 {
     struct replication *replication = services->replication;
+    if (services->failed) {
+        return SERVICES_FINISHED;
+    }
     services->statistics->turns++;
     clock_refresh(&services->clock);
     network_deliver(services->network);
@@ -82,10 +92,14 @@ int64_t services_turn(struct services *services)
     services->sweep_is_due = services->sweep_is_due && expiry_sweep(services);
     blocking_serve(services->blocking);
 
-    bool more = replication_send(replication);
+    replication_end_batch(replication);
     bool finished = shutdown_advance(services->shutdown);
-    network_flush(services->network, replication_offset(replication),
-                  replication_committed(replication));
+    bool more = !finished && durability_turn(services->durability);
+    if (services->failed) {
+        return SERVICES_FINISHED;
+    }
+    more |= replication_send(replication);
+    replication_pass_replies(replication);
     if (finished) {
         return SERVICES_FINISHED;
     }
@@ -101,20 +115,18 @@ int64_t services_turn(struct services *services)
 void services_close(struct services *services)
 {
     saving_cancel(services->saving);
-    if (services->replication) {
-        replication_close(services->replication);
-    }
+    replication_close(services->replication);
     LIST_FOR_EACH (item, clients_all(services->clients)) {
         client_close(CONTAINER_OF(item, struct client, link));
     }
     network_deliver(services->network);
+    durability_close(services->durability);
 }
 
 void services_free(struct services *services)
 {
-    if (services->replication) {
-        replication_free(services->replication);
-    }
+    durability_free(services->durability);
+    replication_free(services->replication);
     watches_free(services->watches);
     suspensions_free(services->suspensions);
     memory_free(services->statistics);
@@ -122,7 +134,6 @@ void services_free(struct services *services)
     saving_free(services->saving);
     pubsub_free(services->pubsub);
     pause_free(services->pause);
-    keyspace_free(services->keyspace);
     effects_free(services->effects);
     command_table_free(services->commands);
     clients_free(services->clients);

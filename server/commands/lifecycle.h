@@ -12,7 +12,9 @@ enum {
 };
 
 /* Does all that is due, and sends what may be sent. Call it whenever the loop is about to wait.
- * Returns the milliseconds until it is due again, or SERVICES_FINISHED. */
+ * Returns the milliseconds until it is due again, or SERVICES_FINISHED after a shutdown or a
+ * failure.
+ */
 int64_t services_turn(struct services *services);
 
 /* Closes every connection and ends the work in the background. */

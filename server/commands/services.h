@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 
+#include "proto/failure.h"
 #include "proto/random.h"
 #include "server/commands/clock.h"
 
@@ -15,12 +16,17 @@ struct services {
     const struct settings_store *settings_store;
     struct network *network;
     struct background *background;
+    struct disk *disk; /* Needed from the moment that `appendonly` is on. */
 
     /* Made by services_start(). */
     char run_id[41];
     int64_t started_ms; /* Monotonic. */
     int64_t next_tick_ms;
     bool sweep_is_due;
+    bool failed;
+    struct failure failure;
+    struct block_store *store; /* NULL until `appendonly` has been on. */
+    struct durability *durability;
     struct blocking *blocking;
     struct clients *clients;
     struct command_table *commands;
@@ -35,6 +41,15 @@ struct services {
     struct suspensions *suspensions;
     struct watches *watches;
 };
+
+/* Unless `failure` is NULL, the server stops at the end of this turn and sends nothing more. */
+static inline void services_fail(struct services *services, const struct failure *failure)
+{
+    if (failure && !services->failed) {
+        services->failed = true;
+        services->failure = *failure;
+    }
+}
 
 enum {
     TICKS_PER_SECOND = 10

@@ -21,6 +21,12 @@ struct output_limit {
     int64_t soft_seconds;
 };
 
+enum appendfsync {
+    APPENDFSYNC_EVERYSEC,
+    APPENDFSYNC_ALWAYS,
+    APPENDFSYNC_NO,
+};
+
 struct save_point {
     int64_t seconds;
     int64_t changes;
@@ -45,6 +51,14 @@ struct settings { /* NOLINT(clang-analyzer-optin.performance.Padding): there is 
     struct save_point save[MOST_SAVE_POINTS];
     size_t save_count;
     bool rdbcompression;
+
+    /* Storage */
+    bool appendonly;
+    int64_t appendfsync; /* enum appendfsync */
+    int64_t auto_aof_rewrite_min_size;
+    int64_t auto_aof_rewrite_percentage;
+    int64_t stream_cache_size;
+    int64_t maxmemory;
 
     /* Clients */
     int64_t port;

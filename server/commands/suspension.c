@@ -109,6 +109,7 @@ void suspension_time_out(struct suspension *suspension)
     struct client *client = suspension->client;
     client_begin_reply(client);
     suspension->kind->time_out(suspension, &client->reply);
+    client_show_data(client);
     suspension_end(suspension);
     client_end_reply(client);
 }

@@ -62,11 +62,7 @@ static struct change begin_change(const struct values *values, struct slice name
 static void undo(struct values *values, const struct change *changes, size_t count)
 {
     while (count--) {
-        const struct change *change = &changes[count];
-        struct failure failure;
-        bool valid = values_set(values, change->setting, slice_of(change->before.text), &failure);
-        INVARIANT(valid);
-        value_of(values, change->setting)->given = change->before.given;
+        values_restore(values, changes[count].setting, changes[count].before);
     }
 }
 

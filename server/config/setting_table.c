@@ -36,6 +36,20 @@ const struct setting setting_table[] = {
      .description = "Write the RDB file after so many seconds and changes."},
     {"rdbcompression", BOOLEAN("yes"), STORED_IN(rdbcompression, "Compress strings in RDB files.")},
 
+    /* Storage */
+    {"appendonly", BOOLEAN("yes"), STORED_IN(appendonly, "Keep the log and the streams on disk.")},
+    {"appendfsync", CHOICE("always", "everysec always no"),
+     STORED_IN(appendfsync, "When the log is synced: before each reply, each second, or never.")},
+    {"auto-aof-rewrite-min-size", BYTES("32mb", 0),
+     STORED_IN(auto_aof_rewrite_min_size, "The least log between two checkpoints.")},
+    {"auto-aof-rewrite-percentage", INTEGER("400", 0, INT32_MAX),
+     STORED_IN(auto_aof_rewrite_percentage,
+               "The same, as a share of the last checkpoint's size; 0 takes none.")},
+    {"stream-cache-size", BYTES("256mb", 0),
+     STORED_IN(stream_cache_size, "The most RAM for blocks that are also on disk.")},
+    {"maxmemory", BYTES("0", 0),
+     STORED_IN(maxmemory, "Refuse growing writes above this much RAM; 0 is no limit.")},
+
     /* Clients */
     {"port", INTEGER("6379", 1, 65535), .flags = SETTING_LISTENER,
      STORED_IN(port, "The TCP port to listen on.")},
@@ -88,7 +102,7 @@ const struct setting setting_table[] = {
      STORED_IN(replica_priority, "Sentinel promotes the lowest first, and never 0.")},
     {"replica-serve-stale-data", BOOLEAN("yes"), .aliases = {"slave-serve-stale-data"},
      STORED_IN(replica_serve_stale_data, "Answer reads while the link to the primary is down.")},
-    {"repl-backlog-size", BYTES("16mb", 1), .raised_to = 16384,
+    {"repl-backlog-size", BYTES("1gb", 1), .raised_to = 16384,
      STORED_IN(repl_backlog_size, "How much of the log is kept for partial syncs.")},
     {"repl-timeout", INTEGER("60", 1, INT32_MAX),
      STORED_IN(repl_timeout, "Silent seconds before a replication link is dropped.")},
@@ -137,7 +151,6 @@ const struct setting setting_table[] = {
     {"unixsocket", TEXT(""), IMMUTABLE, .lacking = "Weir listens on TCP only"},
 
     /* Ignored, and always read as what Weir does. */
-    {"appendonly", BOOLEAN("no"), .flags = SETTING_READS_DEFAULT},
     {"enable-debug-command", CHOICE("no", "no yes local"),
      .flags = SETTING_IMMUTABLE | SETTING_READS_DEFAULT},
     {"enable-module-command", CHOICE("no", "no yes local"),
@@ -175,12 +188,9 @@ const struct setting setting_table[] = {
     {"aof-use-rdb-preamble", BOOLEAN("yes")},
     {"appenddirname", TEXT("appendonlydir"), IMMUTABLE},
     {"appendfilename", TEXT("appendonly.aof"), IMMUTABLE},
-    {"appendfsync", CHOICE("everysec", "everysec always no")},
     {"array-slice-size", INTEGER("4096", 256, 65536)},
     {"array-sparse-kmax", INTEGER("10", 0, 256)},
     {"array-sparse-kmin", INTEGER("5", 0, 256)},
-    {"auto-aof-rewrite-min-size", BYTES("67108864", 0)},
-    {"auto-aof-rewrite-percentage", INTEGER("100", 0, INT32_MAX)},
     {"availability-zone", TEXT("")},
     {"bgsave-cpulist", TEXT(""), IMMUTABLE, .aliases = {"bgsave_cpulist"}},
     {"bio-cpulist", TEXT(""), IMMUTABLE, .aliases = {"bio_cpulist"}},
@@ -261,7 +271,6 @@ const struct setting setting_table[] = {
     {"lua-replicate-commands", BOOLEAN("yes")},
     {"max-new-connections-per-cycle", INTEGER("10", 1, 1000)},
     {"max-new-tls-connections-per-cycle", INTEGER("1", 1, 1000)},
-    {"maxmemory", BYTES("0", 0)},
     {"maxmemory-clients", RANGE(SETTING_BYTES_OR_PERCENT, "0", 0, INT64_MAX)},
     {"maxmemory-eviction-tenacity", INTEGER("10", 0, 100)},
     {"maxmemory-samples", INTEGER("5", 1, 64)},

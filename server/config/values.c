@@ -32,8 +32,8 @@ static void remember(struct values *values, const struct setting *setting, struc
     *value = (struct value){memory_copy_text(text), true};
 }
 
-bool values_set(struct values *values, const struct setting *setting, struct slice text,
-                struct failure *failure)
+static bool set_alone(struct values *values, const struct setting *setting, struct slice text,
+                      struct failure *failure)
 {
     struct buffer canonical = {0};
     bool valid = setting_parse(setting, text, &values->settings, &canonical, failure);
@@ -42,6 +42,39 @@ bool values_set(struct values *values, const struct setting *setting, struct sli
     }
     buffer_free(&canonical);
     return valid;
+}
+
+/* The backlog's default suits a disk, and is too much to keep in RAM. */
+static void fit_backlog(struct values *values)
+{
+    const struct setting *backlog = setting_find(SLICE("repl-backlog-size"));
+    struct value *value = value_of(values, backlog);
+    if (value->text && !value->given) {
+        struct failure failure;
+        const char *size = values->settings.appendonly ? backlog->initial : "16mb";
+        bool valid = set_alone(values, backlog, slice_of(size), &failure);
+        INVARIANT(valid);
+        value->given = false;
+    }
+}
+
+bool values_set(struct values *values, const struct setting *setting, struct slice text,
+                struct failure *failure)
+{
+    bool valid = set_alone(values, setting, text, failure);
+    if (setting->field == offsetof(struct settings, appendonly)) {
+        fit_backlog(values);
+    }
+    return valid;
+}
+
+void values_restore(struct values *values, const struct setting *setting, struct value before)
+{
+    struct failure failure;
+    bool valid = set_alone(values, setting, slice_of(before.text), &failure);
+    INVARIANT(valid);
+    value_of(values, setting)->given = before.given;
+    fit_backlog(values);
 }
 
 void values_set_primary(struct values *values, struct slice host, int port)

@@ -26,6 +26,9 @@ static inline struct value *value_of(const struct values *values, const struct s
 bool values_set(struct values *values, const struct setting *setting, struct slice text,
                 struct failure *failure);
 
+/* Puts back a value that was set before, and whether it was given. */
+void values_restore(struct values *values, const struct setting *setting, struct value before);
+
 /* Records a primary that REPLICAOF has already accepted. `host` is empty for none. */
 void values_set_primary(struct values *values, struct slice host, int port);
 

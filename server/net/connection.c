@@ -20,7 +20,8 @@ struct network {
     struct list holding; /* By `output_link`: wait for a later commit. */
     struct list resumed; /* By `input_link`. */
     struct list closed;  /* By `input_link`: their owners have yet to hear. */
-    uint64_t committed;
+    uint64_t passed;
+    bool needs_ticket;
     struct traffic traffic;
     /* Most reads hold whole requests, so a connection needs no buffer of its own. */
     char shared_input[READ_SIZE];
@@ -38,7 +39,8 @@ struct connection {
     struct list output_link;
     struct list input_link;
     bool written;
-    bool bypasses_gate;
+    bool gated;
+    uint64_t ticket; /* Of its last gated output. */
     bool reading;
     bool congested;
     bool waiting_to_send;
@@ -114,6 +116,11 @@ void connection_pause(struct connection *connection)
         connection->reading = false;
         succeeded(connection, uv_read_stop((uv_stream_t *)connection->socket));
     }
+}
+
+bool connection_is_paused(const struct connection *connection)
+{
+    return connection->socket && !connection->reading;
 }
 
 void connection_finish(struct connection *connection)
@@ -298,12 +305,16 @@ bool connection_is_congested(struct connection *connection)
     return true;
 }
 
-static void flush(struct connection *connection, uint64_t log_end, uint64_t committed)
+static void flush(struct connection *connection, uint64_t ticket, uint64_t passed)
 {
     struct outbox *outbox = &connection->outbox;
     connection->written = false;
-    outbox_hold(outbox, log_end);
-    outbox_release(outbox, connection->bypasses_gate ? log_end : committed);
+    if (connection->gated) {
+        connection->gated = false;
+        connection->ticket = ticket;
+    }
+    outbox_hold(outbox, connection->ticket);
+    outbox_release(outbox, passed);
     outbox_mark_sent(outbox, transmit(connection, outbox_sendable(outbox)));
     if (connection->closed) {
         return;
@@ -319,16 +330,22 @@ static void flush(struct connection *connection, uint64_t log_end, uint64_t comm
     }
 }
 
-void network_flush(struct network *network, uint64_t log_end, uint64_t committed)
+bool network_needs_ticket(const struct network *network)
 {
-    if (committed != network->committed) {
-        network->committed = committed;
+    return network->needs_ticket;
+}
+
+void network_flush(struct network *network, uint64_t ticket, uint64_t passed)
+{
+    network->needs_ticket = false;
+    if (passed != network->passed) {
+        network->passed = passed;
         for (struct list *item; (item = list_pop(&network->holding));) {
             list_append(&network->written, item);
         }
     }
     for (struct list *item; (item = list_pop(&network->written));) {
-        flush(CONTAINER_OF(item, struct connection, output_link), log_end, committed);
+        flush(CONTAINER_OF(item, struct connection, output_link), ticket, passed);
     }
 }
 
@@ -410,9 +427,10 @@ struct outbox *connection_outbox(struct connection *connection)
     return &connection->outbox;
 }
 
-void connection_bypass_gate(struct connection *connection)
+void connection_gate(struct connection *connection)
 {
-    connection->bypasses_gate = true;
+    connection->gated = connection->network->needs_ticket = true;
+    connection_wrote(connection);
 }
 
 bool connection_is_open(const struct connection *connection)

@@ -42,9 +42,12 @@ struct traffic *network_traffic(struct network *network);
 void network_deliver(struct network *network);
 bool network_has_deliveries(const struct network *network);
 
-/* The gate. Holds what was written since the last call until `log_end` is committed, and sends all
- * that `committed` lets through. */
-void network_flush(struct network *network, uint64_t log_end, uint64_t committed);
+/* Whether connection_gate() was called since the last flush. */
+bool network_needs_ticket(const struct network *network);
+
+/* Stamps the gated output of this turn with `ticket`, and sends all that is stamped `passed` or
+ * lower. Other output waits only for what is ahead of it. */
+void network_flush(struct network *network, uint64_t ticket, uint64_t passed);
 
 /* Resolves `host` off the loop and tries each of its addresses. Output waits for the connection,
  * and a failure is a `closed` event. */
@@ -63,8 +66,8 @@ void connection_keep_alive(struct connection *connection, unsigned seconds);
 struct outbox *connection_outbox(struct connection *connection);
 void connection_wrote(struct connection *connection);
 
-/* For a replication link, whose sender decides for itself what may leave. */
-void connection_bypass_gate(struct connection *connection);
+/* Says that this turn's output may show the data, and so must pass the gate. */
+void connection_gate(struct connection *connection);
 
 /* Sends at once, past the outbox, which must be empty. Returns how much was taken. If that is not
  * all, the loop takes another turn when there is room. */
@@ -80,6 +83,7 @@ bool connection_is_congested(struct connection *connection);
 /* Stops reading from the socket until the connection is resumed. */
 void connection_pause(struct connection *connection);
 void connection_resume(struct connection *connection);
+bool connection_is_paused(const struct connection *connection);
 
 /* Takes no more input, and closes once the outbox is sent. */
 void connection_finish(struct connection *connection);

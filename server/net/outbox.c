@@ -6,27 +6,27 @@ enum {
     IDLE_CAPACITY = 64 * 1024
 };
 
-void outbox_hold(struct outbox *outbox, uint64_t offset)
+void outbox_hold(struct outbox *outbox, uint64_t ticket)
 {
     struct hold *last = outbox->hold_count ? &outbox->holds[outbox->hold_count - 1] : NULL;
     if (outbox->bytes.length == (last ? last->end : outbox->released)) {
         return;
     }
-    INVARIANT(!last || last->offset <= offset);
-    if (!last || (last->offset != offset && outbox->hold_count < MOST_HOLDS)) {
+    INVARIANT(!last || last->ticket <= ticket);
+    if (!last || (last->ticket != ticket && outbox->hold_count < MOST_HOLDS)) {
         last = &outbox->holds[outbox->hold_count++];
     }
-    *last = (struct hold){outbox->bytes.length, offset};
+    *last = (struct hold){outbox->bytes.length, ticket};
 }
 
-void outbox_release(struct outbox *outbox, uint64_t committed)
+void outbox_release(struct outbox *outbox, uint64_t passed)
 {
-    unsigned passed = 0;
-    while (passed < outbox->hold_count && outbox->holds[passed].offset <= committed) {
-        outbox->released = outbox->holds[passed++].end;
+    unsigned count = 0;
+    while (count < outbox->hold_count && outbox->holds[count].ticket <= passed) {
+        outbox->released = outbox->holds[count++].end;
     }
-    outbox->hold_count -= passed;
-    memmove(outbox->holds, outbox->holds + passed, outbox->hold_count * sizeof(struct hold));
+    outbox->hold_count -= count;
+    memmove(outbox->holds, outbox->holds + count, outbox->hold_count * sizeof(struct hold));
 }
 
 struct slice outbox_sendable(const struct outbox *outbox)

@@ -1,7 +1,7 @@
 /* A connection's unsent bytes, and the gate that they pass.
  *
- * Bytes are appended to `bytes`. outbox_hold() ties those appended since the last hold to a log
- * offset, and they may be sent, in order, once that offset is committed. */
+ * Bytes are appended to `bytes`. outbox_hold() ties those appended since the last hold to a
+ * ticket of the gate, and they may be sent, in order, once that ticket has passed. */
 #pragma once
 
 #include <stdint.h>
@@ -14,7 +14,7 @@ enum {
 
 struct hold {
     size_t end; /* In `bytes`. */
-    uint64_t offset;
+    uint64_t ticket;
 };
 
 /* All zero is an empty outbox. */
@@ -27,10 +27,10 @@ struct outbox {
     unsigned hold_count;
 };
 
-/* Offsets must not fall from one hold to the next. When there is no room the last hold is extended,
+/* Tickets must not fall from one hold to the next. When there is no room the last hold is extended,
  * which can only delay bytes. */
-void outbox_hold(struct outbox *outbox, uint64_t offset);
-void outbox_release(struct outbox *outbox, uint64_t committed);
+void outbox_hold(struct outbox *outbox, uint64_t ticket);
+void outbox_release(struct outbox *outbox, uint64_t passed);
 
 /* Released and not yet sent. */
 struct slice outbox_sendable(const struct outbox *outbox);

@@ -128,13 +128,13 @@ static void on_child_ended(uv_poll_t *poll, int status, int events)
     struct child *child = CONTAINER_OF(poll, struct child, poll);
     struct failure reported = {0};
     struct failure failure;
-    ssize_t length = read(child->pipe, reported.message, sizeof reported.message - 1);
+    ssize_t length = read(child->pipe, &reported, sizeof reported);
     bool succeeded = reap(child->process, &failure);
     uv_close((uv_handle_t *)poll, free_child);
     if (succeeded) {
         child->done(child->context, NULL);
     } else {
-        child->done(child->context, length > 0 ? &reported : &failure);
+        child->done(child->context, length == sizeof reported ? &reported : &failure);
     }
 }
 
@@ -170,7 +170,7 @@ struct child *child_start(struct background *background, child_work *work, child
         if (detach_child(background->loop, parent, failure) && work(context, failure)) {
             _exit(0);
         }
-        _exit(write(ends[1], failure->message, strlen(failure->message)) < 0 ? 2 : 1);
+        _exit(write(ends[1], failure, sizeof *failure) < 0 ? 2 : 1);
     }
     if (process < 0) {
         fail(failure, "cannot fork: %s", strerror(errno));

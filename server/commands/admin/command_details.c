@@ -90,7 +90,10 @@ static struct labels categories_of(const struct command_entry *entry)
     label_if(&labels, !(flags & COMMAND_FAST), "@slow");
     label_if(&labels, flags & COMMAND_BLOCKING, "@blocking");
     label_if(&labels, flags & (COMMAND_ADMIN | COMMAND_DANGEROUS), "@dangerous");
-    label_if(&labels, runs_in_group(entry, "connection") || is_named(entry, "wait"), "@connection");
+    label_if(&labels,
+             runs_in_group(entry, "connection") || is_named(entry, "wait") ||
+                 is_named(entry, "waitaof"),
+             "@connection");
     label_if(&labels, runs_in_group(entry, "transactions"), "@transaction");
     label_if(&labels, runs_in_group(entry, "scripting"), "@scripting");
     return labels;

@@ -13,6 +13,7 @@
 #include "server/commands/admin/version.h"
 #include "server/commands/clients.h"
 #include "server/commands/command_table.h"
+#include "server/commands/durability/durability.h"
 #include "server/commands/families.h"
 #include "server/commands/pubsub/pubsub.h"
 #include "server/commands/replication/replication.h"
@@ -212,7 +213,7 @@ static void describe_memory(struct services *services, struct buffer *out)
     add_size(out, "used_memory_vm_total", 0);
     add_zeros(out, "used_memory_functions");
     add_size(out, "used_memory_scripts", 0);
-    add_size(out, "maxmemory", 0);
+    add_size(out, "maxmemory", (size_t)services->settings->maxmemory);
     add_text(out, "maxmemory_policy", SLICE("noeviction"));
     if (allocator.allocated) {
         add_overhead(out, "allocator_frag", allocator.active, allocator.allocated);
@@ -235,6 +236,7 @@ static void describe_memory(struct services *services, struct buffer *out)
 static void describe_persistence(struct services *services, struct buffer *out)
 {
     saving_describe(services->saving, out);
+    durability_describe(services->durability, out);
 }
 
 static void describe_traffic(struct services *services, struct buffer *out)

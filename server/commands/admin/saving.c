@@ -94,7 +94,13 @@ struct child *saving_fork(struct services *services, child_work *work, child_don
     return child;
 }
 
-bool saving_load(struct saving *saving, struct rdb_position *position, struct failure *failure)
+void saving_forget_changes(struct saving *saving)
+{
+    saving->changes_saved = replication_changes(saving->services->replication);
+}
+
+bool saving_load(struct saving *saving, struct keyspace *keyspace, struct rdb_position *position,
+                 struct failure *failure)
 {
     struct services *services = saving->services;
     const struct settings *settings = services->settings;
@@ -105,14 +111,14 @@ bool saving_load(struct saving *saving, struct rdb_position *position, struct fa
                                        settings->dbfilename, strerror(errno));
     }
     struct rdb_import_options options = saving_import_options(services);
-    bool loaded = rdb_import(descriptor, services->keyspace, &options, position, failure);
+    bool loaded = rdb_import(descriptor, keyspace, &options, position, failure);
     (void)close(descriptor); /* It was only read. */
     if (!loaded) {
         return fail(failure, "cannot load %s/%s: %s", settings->dir, settings->dbfilename,
                     failure->message);
     }
     for (unsigned database = 0; database < settings->databases; database++) {
-        saving->keys_loaded += keyspace_summary(services->keyspace, database).keys;
+        saving->keys_loaded += keyspace_summary(keyspace, database).keys;
     }
     log_notice("Loaded %" PRIu64 " keys from %s", saving->keys_loaded, settings->dbfilename);
     return true;
@@ -215,7 +221,8 @@ static bool is_due(const struct saving *saving)
 void saving_tick(struct saving *saving)
 {
     struct failure logged;
-    if (!saving->child && (saving->scheduled || is_due(saving))) {
+    if (!saving->child && !replication_is_loading(saving->services->replication) &&
+        (saving->scheduled || is_due(saving))) {
         save_in_background(saving, &logged);
     }
 }
@@ -259,7 +266,7 @@ void command_lastsave(struct call *call)
 void saving_describe(const struct saving *saving, struct buffer *out)
 {
     buffer_format(out,
-                  "loading:0\r\n"
+                  "loading:%d\r\n"
                   "async_loading:0\r\n"
                   "rdb_changes_since_last_save:%" PRIu64 "\r\n"
                   "rdb_bgsave_in_progress:%d\r\n"
@@ -268,14 +275,10 @@ void saving_describe(const struct saving *saving, struct buffer *out)
                   "rdb_last_bgsave_time_sec:%" PRId64 "\r\n"
                   "rdb_current_bgsave_time_sec:%" PRId64 "\r\n"
                   "rdb_saves:%" PRIu64 "\r\n"
-                  "rdb_last_load_keys_loaded:%" PRIu64 "\r\n"
-                  "aof_enabled:0\r\n"
-                  "aof_rewrite_in_progress:0\r\n"
-                  "aof_rewrite_scheduled:0\r\n"
-                  "aof_last_bgrewrite_status:ok\r\n"
-                  "aof_last_write_status:ok\r\n",
-                  unsaved_changes(saving), saving->child != NULL, saving->saved_unix_seconds,
-                  saving->failed ? "err" : "ok", saving->last_duration_seconds,
+                  "rdb_last_load_keys_loaded:%" PRIu64 "\r\n",
+                  replication_is_loading(saving->services->replication), unsaved_changes(saving),
+                  saving->child != NULL, saving->saved_unix_seconds, saving->failed ? "err" : "ok",
+                  saving->last_duration_seconds,
                   saving->child ? (now_ms(saving) - saving->began_ms) / 1000 : -1, saving->saves,
                   saving->keys_loaded);
 }

@@ -10,8 +10,12 @@
 struct saving *saving_new(struct services *services);
 void saving_free(struct saving *saving);
 
-/* Loads the file into the empty keyspace, if there is one. */
-bool saving_load(struct saving *saving, struct rdb_position *position, struct failure *failure);
+/* Loads the file, if there is one, into an empty keyspace. */
+bool saving_load(struct saving *saving, struct keyspace *keyspace, struct rdb_position *position,
+                 struct failure *failure);
+
+/* What has changed so far does not count toward the `save` setting. */
+void saving_forget_changes(struct saving *saving);
 
 /* Writes the file on the loop, in place of any background save. */
 bool saving_save_now(struct saving *saving, struct failure *failure);

@@ -1,6 +1,7 @@
 /* The rows of the commands that save the data and stop the server. */
 #include "server/commands/admin/saving.h"
 #include "server/commands/admin/shutdown.h"
+#include "server/commands/durability/durability.h"
 #include "server/commands/families.h"
 
 enum {
@@ -23,6 +24,13 @@ static const struct command commands[] = {
      command_bgsave,
      "[SCHEDULE]",
      "Writes the RDB file in the background."},
+    {"bgrewriteaof",
+     1,
+     ADMIN,
+     {0},
+     command_bgrewriteaof,
+     "",
+     "Takes a checkpoint in the background."},
     {"lastsave",
      1,
      ANY_TIME | COMMAND_FAST | COMMAND_DANGEROUS,

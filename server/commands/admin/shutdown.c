@@ -3,6 +3,7 @@
 #include "proto/logger.h"
 #include "proto/memory.h"
 #include "server/commands/admin/saving.h"
+#include "server/commands/durability/durability.h"
 #include "server/commands/pause.h"
 #include "server/commands/replication/replication.h"
 #include "server/commands/suspension.h"
@@ -83,6 +84,9 @@ bool shutdown_advance(struct shutdown *shutdown)
     if (!shutdown->requested) {
         return false;
     }
+    if (!durability_is_idle(services->durability) || services->failed) {
+        return false;
+    }
     if (replication_replicas_lag(services->replication)) {
         if (!options->now && clock_monotonic_ms(&services->clock) < shutdown->deadline_ms) {
             return false;
@@ -90,11 +94,13 @@ bool shutdown_advance(struct shutdown *shutdown)
         log_warning("Not every replica has acknowledged the last write");
     }
     struct failure logged;
-    bool saves = options->save || (services->settings->save_count && !options->no_save);
+    bool saves = (options->save || (services->settings->save_count && !options->no_save)) &&
+                 !replication_is_loading(services->replication);
     if (saves && !saving_save_now(services->saving, &logged) && !options->force) {
         abandon(shutdown);
         return false;
     }
+    durability_finish(services->durability);
     return true;
 }
 

@@ -6,6 +6,7 @@
 #include "proto/memory.h"
 #include "replication/link/upstream.h"
 #include "server/commands/clients.h"
+#include "server/commands/durability/durability.h"
 #include "server/commands/pause.h"
 #include "server/commands/replication/applier.h"
 #include "server/commands/replication/intake.h"
@@ -37,6 +38,8 @@ struct follower {
     int64_t connect_at_ms;
     int64_t retry_ms;
     int64_t spoke_ms;
+    uint64_t sync_wanted; /* Unless 0, the primary may be waiting to hear that this is synced. */
+    uint64_t sync_reported;
     int64_t up_since_ms;
     int64_t down_since_ms; /* -1 if the link has never been up. */
     struct failure last_error;
@@ -53,9 +56,10 @@ static void dial(struct follower *follower)
     struct replication *replication = follower->replication;
     struct services *services = follower->services;
     const struct settings *settings = services->settings;
+    const struct history *history = &replication->log.history;
+    follower->sync_wanted = 0;
     struct connection *connection =
         connection_dial(services->network, settings->replicaof_host, (int)settings->replicaof_port);
-    connection_bypass_gate(connection);
     follower->link = clients_add(services->clients, connection, CLIENT_PRIMARY);
     struct upstream_options options = {
         .user = slice_of(settings->masteruser),
@@ -63,8 +67,8 @@ static void dial(struct follower *follower)
         .announced_host = slice_of(settings->replica_announce_ip),
         .announced_port =
             settings->replica_announce_port ? settings->replica_announce_port : settings->port,
-        .id = replication->history_is_known ? &history_current(&replication->history)->id : NULL,
-        .offset = replication->log.end,
+        .id = history->is_private ? NULL : &history_current(history)->id,
+        .offset = replication_offset(replication),
     };
     upstream_free(&follower->upstream);
     upstream_start(&follower->upstream, &options, output(follower));
@@ -158,11 +162,30 @@ void follower_forget(struct follower *follower, const struct client *client, con
 
 static void acknowledge(struct follower *follower)
 {
+    const struct byte_log *log = &follower->replication->log;
     if (outbox_unsent(connection_outbox(follower->link->connection)) < MOST_UNSENT_BYTES) {
-        upstream_acknowledge(&follower->upstream, follower->replication->log.end, NULL,
-                             output(follower));
+        follower->sync_reported = byte_log_synced(log);
+        upstream_acknowledge(&follower->upstream, byte_log_end(log),
+                             log->segments ? &follower->sync_reported : NULL, output(follower));
     }
     follower->spoke_ms = replication_now_ms(follower->replication);
+}
+
+void follower_report_sync(struct follower *follower)
+{
+    if (follower->sync_reported < follower->sync_wanted &&
+        follower->sync_reported < byte_log_synced(&follower->replication->log) &&
+        follower_state(follower) == FOLLOWER_CONNECTED) {
+        acknowledge(follower);
+    }
+}
+
+void follower_abandon_sync(struct follower *follower)
+{
+    if (follower->intake) {
+        retry_later(follower, "its full sync was abandoned here", MOST_RETRY_MS);
+        cancel_intake(follower);
+    }
 }
 
 static void begin_streaming(struct follower *follower)
@@ -175,15 +198,15 @@ static void on_continued(struct follower *follower)
 {
     struct replication *replication = follower->replication;
     const struct replication_id *id = &follower->upstream.id;
-    if (strcmp(id->text, history_current(&replication->history)->id.text) != 0) {
+    if (strcmp(id->text, history_current(&replication->log.history)->id.text) != 0) {
         replication_branch(replication, id);
     }
-    log_notice("Continuing from offset %" PRIu64 " by a partial sync", replication->log.end);
+    log_notice("Continuing from offset %" PRIu64 " by a partial sync",
+               replication_offset(replication));
     begin_streaming(follower);
 }
 
-static void on_loaded(void *context, const struct rdb_position *loaded,
-                      const struct failure *failure)
+static void on_loaded(void *context, const struct failure *failure)
 {
     struct follower *follower = context;
     if (failure) {
@@ -194,18 +217,23 @@ static void on_loaded(void *context, const struct rdb_position *loaded,
         return;
     }
     follower->intake = NULL;
-    struct rdb_position position = {.offset = follower->upstream.offset,
-                                    .database = loaded->database};
-    if (!follower->upstream.uses_sync) {
-        memcpy(position.replication_id, follower->upstream.id.text, sizeof position.replication_id);
-    }
-    replication_restart(follower->replication, &position);
     follower->replication->changes++;
-    log_notice("Finished a full sync at offset %" PRIu64, position.offset);
+    log_notice("Finished a full sync at offset %" PRIu64, follower->replication->applied);
     if (follower->link) {
         begin_streaming(follower);
         connection_resume(follower->link->connection);
     }
+}
+
+static void load_snapshot(struct follower *follower)
+{
+    struct rdb_position position = {.offset = follower->upstream.offset};
+    if (!follower->upstream.uses_sync) {
+        memcpy(position.replication_id, follower->upstream.id.text, sizeof position.replication_id);
+    }
+    struct checkpoint_head head;
+    replication_head_at(follower->replication, &position, &head);
+    intake_load(follower->intake, &head, on_loaded, follower);
 }
 
 static bool apply(struct follower *follower, struct slice run, struct failure *failure)
@@ -216,9 +244,13 @@ static bool apply(struct follower *follower, struct slice run, struct failure *f
     if (applied.whole) {
         replication_record(replication, run, applied.changes);
         blocking_serve(follower->services->blocking);
+    } else if (applied.changes && replication->log.segments) {
+        replication->must_reload = true;
     } else if (applied.changes) {
         /* The data is at no offset of any history, so only a full sync can follow. */
-        replication_restart(replication, &(struct rdb_position){0});
+        struct checkpoint_head head;
+        replication_head_at(replication, &(struct rdb_position){0}, &head);
+        replication_restart(replication, &head, NULL);
     }
     return applied.whole;
 }
@@ -238,9 +270,12 @@ static bool handle(struct follower *follower, enum upstream_event event, struct 
     case UPSTREAM_SNAPSHOT_BYTES:
         return intake_write(follower->intake, bytes, failure);
     case UPSTREAM_SNAPSHOT_ENDS:
-        intake_load(follower->intake, on_loaded, follower);
+        load_snapshot(follower);
         return true;
     case UPSTREAM_ACK_WANTED:
+        /* It may be for WAITAOF. */
+        follower->sync_wanted = replication_offset(follower->replication);
+        durability_hurry(follower->services->durability);
         acknowledge(follower);
         return apply(follower, bytes, failure);
     case UPSTREAM_RUN:
@@ -250,10 +285,17 @@ static bool handle(struct follower *follower, enum upstream_event event, struct 
     }
 }
 
+static bool is_stalled(const struct follower *follower)
+{
+    const struct segments *segments = follower->replication->log.segments;
+    return segments && segments_are_stalled(segments) &&
+           follower->upstream.phase == UPSTREAM_STREAMING;
+}
+
 static bool must_hold_input(struct follower *follower)
 {
     struct pause *pause = follower->services->pause;
-    if (follower->intake && intake_is_loading(follower->intake)) {
+    if ((follower->intake && intake_is_loading(follower->intake)) || is_stalled(follower)) {
         return true;
     }
     if (follower->upstream.phase == UPSTREAM_STREAMING && pause_mode(pause) != PAUSE_NONE) {
@@ -300,14 +342,17 @@ void follower_tick(struct follower *follower)
     int64_t now_ms = replication_now_ms(follower->replication);
     struct client *link = follower->link;
     if (!link) {
-        if (!follower->intake && now_ms >= follower->connect_at_ms) {
+        if (!follower->intake && !follower->replication->must_reload &&
+            now_ms >= follower->connect_at_ms) {
             dial(follower);
         }
         return;
     }
     bool loading = follower->intake && intake_is_loading(follower->intake);
-    if (loading || list_is_linked(&link->postponed_link)) {
+    if (loading || is_stalled(follower) || list_is_linked(&link->postponed_link)) {
         link->active_ms = now_ms; /* It is we who are not listening. */
+    } else if (connection_is_paused(link->connection)) {
+        connection_resume(link->connection);
     }
     bool up = follower_state(follower) == FOLLOWER_CONNECTED;
     bool steady = up && now_ms - follower->up_since_ms >= STEADY_AFTER_MS;
@@ -334,7 +379,7 @@ void follower_describe(const struct follower *follower, struct buffer *out)
     int64_t now_ms = replication_now_ms(follower->replication);
     enum follower_state state = follower_state(follower);
     bool up = state == FOLLOWER_CONNECTED;
-    uint64_t offset = follower->replication->log.end;
+    uint64_t offset = replication_offset(follower->replication);
     buffer_format(out,
                   "master_host:%s\r\n"
                   "master_port:%" PRId64 "\r\n"

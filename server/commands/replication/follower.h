@@ -26,5 +26,10 @@ void follower_forget(struct follower *follower, const struct client *client, con
 
 void follower_tick(struct follower *follower);
 
+/* Tells the primary of a sync that it may be waiting for. */
+void follower_report_sync(struct follower *follower);
+
+void follower_abandon_sync(struct follower *follower);
+
 /* INFO's lines about the primary. */
 void follower_describe(const struct follower *follower, struct buffer *out);

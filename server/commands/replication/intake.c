@@ -5,8 +5,7 @@
 
 #include "proto/memory.h"
 #include "server/commands/admin/saving.h"
-#include "server/commands/waiters.h"
-#include "server/commands/watches.h"
+#include "server/commands/durability/dataset.h"
 #include "server/storage/scratch.h"
 
 struct intake {
@@ -18,8 +17,7 @@ struct intake {
     _Atomic bool cancelled;
     /* The worker's, while it runs. */
     struct rdb_import_options options;
-    struct keyspace *keyspace;
-    struct rdb_position position;
+    struct dataset dataset;
     bool loaded;
     struct failure failure;
 };
@@ -47,60 +45,66 @@ uint64_t intake_size(const struct intake *intake)
     return intake->size;
 }
 
-static void free_keyspace(void *keyspace)
+static void discard(void *context)
 {
-    keyspace_free(keyspace);
+    struct intake *intake = context;
+    dataset_discard(&intake->dataset);
 }
 
 static void intake_free(struct intake *intake)
 {
     struct background *background = intake->services->background;
-    if (intake->keyspace) {
-        background_run(background, free_keyspace, NULL, intake->keyspace);
-    }
     scratch_close(background, intake->descriptor);
-    memory_free(intake);
+    background_run(background, discard, memory_free, intake);
+}
+
+static bool load_dataset(struct intake *intake, struct failure *failure)
+{
+    struct dataset *dataset = &intake->dataset;
+    struct rdb_position position;
+    if (lseek(intake->descriptor, 0, SEEK_SET) != 0) {
+        return fail(failure, "cannot read a temporary file: %s", strerror(errno));
+    }
+    if (!dataset_open(dataset, failure) ||
+        !rdb_import(intake->descriptor, dataset->keyspace, &intake->options, &position, failure)) {
+        return false;
+    }
+    dataset->head.database = position.database < 0 ? 0 : (unsigned)position.database;
+    return dataset_seal(dataset, failure);
 }
 
 static void load(void *context)
 {
     struct intake *intake = context;
-    intake->loaded =
-        lseek(intake->descriptor, 0, SEEK_SET) == 0
-            ? rdb_import(intake->descriptor, intake->keyspace, &intake->options, &intake->position,
-                         &intake->failure)
-            : fail(&intake->failure, "cannot read a temporary file: %s", strerror(errno));
-}
-
-static void replace_data(struct services *services, struct keyspace *keyspace)
-{
-    for (unsigned database = 0; database < keyspace_database_count(keyspace); database++) {
-        watches_database_changed(services->watches, services->keyspace, database);
-        watches_database_changed(services->watches, keyspace, database);
-        blocking_database_ready(services->blocking, database);
-    }
-    keyspace_exchange(services->keyspace, keyspace);
+    intake->loaded = load_dataset(intake, &intake->failure);
 }
 
 static void install(void *context)
 {
     struct intake *intake = context;
+    struct services *services = intake->services;
     if (!intake->cancelled) {
-        clock_refresh(&intake->services->clock);
-        if (intake->loaded) {
-            replace_data(intake->services, intake->keyspace);
+        clock_refresh(&services->clock);
+        if (!intake->loaded) {
+            intake->done(intake->context, &intake->failure);
+        } else {
+            bool installed = dataset_install(&intake->dataset, services->durability);
+            intake->done(intake->context, installed ? NULL : &services->failure);
         }
-        intake->done(intake->context, &intake->position, intake->loaded ? NULL : &intake->failure);
     }
     intake_free(intake);
 }
 
-void intake_load(struct intake *intake, intake_done *done, void *context)
+void intake_load(struct intake *intake, const struct checkpoint_head *head, intake_done *done,
+                 void *context)
 {
     struct services *services = intake->services;
     intake->done = done;
     intake->context = context;
-    intake->keyspace = keyspace_new(keyspace_database_count(services->keyspace));
+    dataset_plan(&intake->dataset, services->durability);
+    intake->dataset.head.offset = head->offset;
+    intake->dataset.head.committed = head->committed;
+    intake->dataset.head.history = head->history;
     intake->options = saving_import_options(services);
     intake->options.cancelled = &intake->cancelled;
     background_run(services->background, load, install, intake);

@@ -4,7 +4,7 @@
 
 #include "proto/failure.h"
 #include "server/commands/services.h"
-#include "server/storage/rdb_file.h"
+#include "server/storage/checkpoint.h"
 
 struct intake;
 
@@ -14,10 +14,11 @@ struct intake *intake_begin(struct services *services, struct failure *failure);
 bool intake_write(struct intake *intake, struct slice bytes, struct failure *failure);
 uint64_t intake_size(const struct intake *intake);
 
-/* After a success the data has been replaced, and `failure` is NULL. The intake is gone. */
-typedef void intake_done(void *context, const struct rdb_position *position,
-                         const struct failure *failure);
-void intake_load(struct intake *intake, intake_done *done, void *context);
+/* `head` gives the snapshot's offset and history. After a success the data and the log have been
+ * replaced, and `failure` is NULL. The intake is gone. */
+typedef void intake_done(void *context, const struct failure *failure);
+void intake_load(struct intake *intake, const struct checkpoint_head *head, intake_done *done,
+                 void *context);
 bool intake_is_loading(const struct intake *intake);
 
 /* `done` is then never called. */

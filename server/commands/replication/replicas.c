@@ -18,6 +18,7 @@ enum {
     SNAPSHOT_PIECE_SIZE = 64 * 1024,
     MOST_BYTES_A_TURN = 4 * 1024 * 1024, /* For one replica, so that it stalls no client. */
     KEEP_ALIVE_MS = 1000,
+    LAG_BEYOND_BACKLOG = 256 * 1024 * 1024,
 };
 
 struct replica {
@@ -33,7 +34,10 @@ struct replica {
     struct buffer preface; /* Goes before anything else. */
     struct snapshot *snapshot;
     uint64_t snapshot_sent;
+    uint64_t snapshot_size;
     uint64_t offset; /* Of the next byte to send. */
+    struct log_cursor cursor;
+    bool searching; /* Its cursor has not found `offset` yet. */
     int64_t acknowledged_ms;
     int64_t snapshot_moved_ms;
     int64_t over_soft_limit_since_ms;
@@ -87,6 +91,7 @@ static void detach(struct replica *replica, const char *reason)
                    replica->said.announced_port, reason);
         list_remove(&replica->link);
         replica->replicas->count--;
+        log_cursor_close(&replica->cursor);
         release_snapshot(replica);
     }
 }
@@ -159,7 +164,7 @@ static struct snapshot *find_snapshot(struct replicas *replicas, bool has_keys,
         struct snapshot *snapshot = replica_at(item)->snapshot;
         if (snapshot && snapshot->state == SNAPSHOT_BEING_WRITTEN &&
             snapshot->has_keys == has_keys &&
-            snapshot->position.offset >= replicas->replication->log.start) {
+            snapshot->position.offset >= byte_log_start(&replicas->replication->log)) {
             return snapshot_share(snapshot);
         }
     }
@@ -180,7 +185,7 @@ static bool begin_full_sync(struct replica *replica, const char *cause, struct f
     replica->state = REPLICA_AWAITS_SNAPSHOT;
     replica->offset = replica->snapshot->position.offset;
     downstream_announce_snapshot(&replica->said,
-                                 &history_current(&replicas->replication->history)->id,
+                                 &history_current(&replicas->replication->log.history)->id,
                                  replica->offset, &replica->preface);
     return true;
 }
@@ -190,7 +195,8 @@ static bool try_to_continue(struct replica *replica, struct slice id, int64_t ne
 {
     struct replication *replication = replica->replicas->replication;
     struct statistics *statistics = replication->services->statistics;
-    struct log_extent log = {&replication->history, replication->log.start, replication->log.end};
+    struct log_extent log = {&replication->log.history, byte_log_start(&replication->log),
+                             byte_log_end(&replication->log)};
     if (!downstream_continue(&replica->said, log, id, next, &replica->preface, failure)) {
         statistics->partial_syncs_refused += !slice_is(id, "?");
         return false;
@@ -281,6 +287,34 @@ static size_t send_snapshot(struct replica *replica)
     return taken;
 }
 
+static size_t send_log(struct replica *replica)
+{
+    const struct byte_log *log = &replica->replicas->replication->log;
+    uint64_t limit = byte_log_written(log);
+    struct slice bytes;
+    struct failure failure;
+    if (replica->offset >= limit) {
+        return 0;
+    }
+    if (replica->offset < byte_log_start(log)) {
+        drop(replica, "the log no longer reaches back to its offset");
+        return 0;
+    }
+    if (!byte_log_read(log, &replica->cursor, replica->offset, &bytes, &failure)) {
+        log_warning("%s. A replica that needs it gets a full sync", failure.message);
+        if (failure.code == FAILURE_DAMAGE) {
+            segments_distrust(log->segments, replica->offset);
+        }
+        drop(replica, "the log could not be read");
+        return 0;
+    }
+    replica->searching = !bytes.length;
+    bytes.length = bytes.length < limit - replica->offset ? bytes.length : limit - replica->offset;
+    size_t taken = transmit(replica, bytes);
+    replica->offset += taken;
+    return taken;
+}
+
 /* Returns how much went out. */
 static size_t send_some(struct replica *replica)
 {
@@ -291,6 +325,7 @@ static size_t send_some(struct replica *replica)
     if (replica->state == REPLICA_AWAITS_SNAPSHOT && replica->snapshot->state == SNAPSHOT_READY) {
         buffer_format(&replica->preface, "$%" PRIu64 "\r\n", replica->snapshot->size);
         replica->state = REPLICA_TAKES_SNAPSHOT;
+        replica->snapshot_size = replica->snapshot->size;
     }
     size_t taken = 0;
     if (replica->preface.length) {
@@ -299,20 +334,31 @@ static size_t send_some(struct replica *replica)
     } else if (replica->state == REPLICA_TAKES_SNAPSHOT) {
         taken = send_snapshot(replica);
     } else if (replica->state == REPLICA_ONLINE) {
-        taken =
-            transmit(replica, backlog_read(&replica->replicas->replication->log, replica->offset));
-        replica->offset += taken;
+        taken = send_log(replica);
     }
     return taken;
 }
 
+/* Segments are kept for a replica that lags, until catching up would cost more than its full sync
+ * did. */
+static void check_lag_on_disk(struct replica *replica)
+{
+    struct replication *replication = replica->replicas->replication;
+    uint64_t allowed = (uint64_t)replication->services->settings->repl_backlog_size +
+                       LAG_BEYOND_BACKLOG + replica->snapshot_size;
+    if (replica->state != REPLICA_AWAITS_SNAPSHOT &&
+        replication_offset(replication) - replica->offset > allowed) {
+        drop(replica, "its lag passed repl-backlog-size");
+    }
+}
+
 /* The log is kept for a replica that lags, so the lag is what its output limit bounds. */
-static void check_lag(struct replica *replica)
+static void check_lag_in_memory(struct replica *replica)
 {
     struct replication *replication = replica->replicas->replication;
     const struct settings *settings = replication->services->settings;
     const struct output_limit *limit = &settings->client_output_buffer_limit[CLIENT_CLASS_REPLICA];
-    int64_t lag = (int64_t)(replication->log.end - replica->offset);
+    int64_t lag = (int64_t)(replication_offset(replication) - replica->offset);
     int64_t now_ms = replication_now_ms(replication);
     bool over_soft = limit->soft_bytes && lag > limit->soft_bytes;
     if (!over_soft || !replica->over_soft_limit_since_ms) {
@@ -339,9 +385,10 @@ bool replicas_send(struct replicas *replicas)
             taken = send_some(replica);
             total += taken;
         }
-        more |= total >= MOST_BYTES_A_TURN;
+        more |= total >= MOST_BYTES_A_TURN || replica->searching;
         if (list_is_linked(&replica->link) && !replica->said.wants_snapshot_only) {
-            check_lag(replica);
+            (replicas->replication->log.segments ? check_lag_on_disk
+                                                 : check_lag_in_memory)(replica);
         }
     }
     return more;
@@ -399,6 +446,29 @@ size_t replicas_count_at(const struct replicas *replicas, uint64_t offset)
         count += replica->state == REPLICA_ONLINE && replica->said.acknowledged >= offset;
     }
     return count;
+}
+
+size_t replicas_count_synced(const struct replicas *replicas, uint64_t offset)
+{
+    size_t count = 0;
+    LIST_FOR_EACH (item, &replicas->all) {
+        const struct replica *replica = replica_at(item);
+        count += replica->state == REPLICA_ONLINE && replica->said.reports_syncs &&
+                 replica->said.synced >= offset;
+    }
+    return count;
+}
+
+bool replicas_lack(const struct replicas *replicas, uint64_t offset)
+{
+    LIST_FOR_EACH (item, &replicas->all) {
+        const struct replica *replica = replica_at(item);
+        uint64_t reached = replica->said.uses_sync ? replica->offset : replica->said.acknowledged;
+        if (replica->state == REPLICA_ONLINE && reached < offset) {
+            return true;
+        }
+    }
+    return false;
 }
 
 uint64_t replicas_oldest_offset(const struct replicas *replicas)

@@ -22,6 +22,11 @@ size_t replicas_count_good(const struct replicas *replicas);
 /* Those that follow the log and have acknowledged `offset`. */
 size_t replicas_count_at(const struct replicas *replicas, uint64_t offset);
 
+size_t replicas_count_synced(const struct replicas *replicas, uint64_t offset);
+
+/* Whether one that follows the log may still lack some of it before `offset`. */
+bool replicas_lack(const struct replicas *replicas, uint64_t offset);
+
 /* The first byte that some replica has yet to be sent, or UINT64_MAX. */
 uint64_t replicas_oldest_offset(const struct replicas *replicas);
 

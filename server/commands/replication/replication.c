@@ -6,38 +6,53 @@
 #include "proto/logger.h"
 #include "proto/memory.h"
 #include "server/commands/clients.h"
+#include "server/commands/durability/durability.h"
 #include "server/commands/pause.h"
 #include "server/commands/replication/applier.h"
 #include "server/commands/replication/follower.h"
+#include "server/commands/replication/replay.h"
 #include "server/commands/replication/replicas.h"
 #include "server/commands/replication/state.h"
+#include "server/commands/replication/wait.h"
 #include "server/commands/suspension.h"
+#include "server/net/connection.h"
 
 void replication_branch(struct replication *replication, const struct replication_id *id)
 {
     replicas_drop_all(replication->replicas, "the replication ID has changed");
-    struct era era = {*id, replication->log.end};
-    if (replication->history_is_known) {
-        history_branch(&replication->history, era);
-    } else {
-        history_restart(&replication->history, era);
-    }
-    replication->history_is_known = true;
+    byte_log_branch(&replication->log, id);
 }
 
-void replication_restart(struct replication *replication, const struct rdb_position *position)
+void replication_head_at(struct replication *replication, const struct rdb_position *position,
+                         struct checkpoint_head *head)
 {
-    replicas_drop_all(replication->replicas, "the data has been replaced");
     struct era era = {.start = position->offset};
-    replication->history_is_known =
-        replication_id_parse(slice_of(position->replication_id), &era.id);
-    if (!replication->history_is_known) {
+    bool known = replication_id_parse(slice_of(position->replication_id), &era.id);
+    if (!known) {
         era = (struct era){replication_id_random(&replication->services->random), 0};
     }
-    history_restart(&replication->history, era);
-    backlog_restart(&replication->log, era.start);
+    history_restart(&head->history, era);
+    head->history.is_private = !known;
+    head->offset = head->committed = era.start;
+    head->database = position->database < 0 ? 0 : (unsigned)position->database;
+}
+
+void replication_restart(struct replication *replication, const struct checkpoint_head *head,
+                         struct segments *segments)
+{
+    replicas_drop_all(replication->replicas, "the data has been replaced");
+    gate_advance(&replication->gate, UINT64_MAX);
+    byte_log_restart(&replication->log, head->offset, &head->history, segments);
+    replay_restart(replication->replay, head->offset, head->database);
     replication->last_change_offset = 0;
-    replication->database = position->database < 0 ? 0 : (unsigned)position->database;
+    replication->must_reload = false;
+}
+
+void replication_abandon_sync(struct replication *replication)
+{
+    if (replication->follower) {
+        follower_abandon_sync(replication->follower);
+    }
 }
 
 /* Whoever followed the old ID may hold bytes that we never had, or have lost. */
@@ -47,23 +62,28 @@ static void become_primary(struct replication *replication)
     replication_branch(replication, &id);
     replication->must_select = true;
     log_notice("This is a primary, with replication ID %s from offset %" PRIu64, id.text,
-               replication->log.end);
+               replication_offset(replication));
 }
 
-struct replication *replication_new(struct services *services, const struct rdb_position *position)
+struct replication *replication_new(struct services *services)
 {
     struct replication *replication = memory_zeroed(1, sizeof *replication);
     replication->services = services;
     replication->applier = applier_new(services);
     replication->replicas = replicas_new(replication);
     list_initialize(&replication->waiting);
-    replication_restart(replication, position);
-    if (services->settings->replicaof_host[0]) {
+    replication->replay = replay_new(replication);
+    return replication;
+}
+
+void replication_take_role(struct replication *replication)
+{
+    replication->has_role = true;
+    if (replication->services->settings->replicaof_host[0]) {
         replication->follower = follower_new(replication);
     } else {
         become_primary(replication);
     }
-    return replication;
 }
 
 void replication_close(struct replication *replication)
@@ -81,7 +101,7 @@ void replication_free(struct replication *replication)
     }
     replicas_free(replication->replicas);
     applier_free(replication->applier);
-    backlog_free(&replication->log);
+    replay_free(replication->replay);
     memory_free(replication);
 }
 
@@ -103,6 +123,11 @@ bool replication_accepts_writes(const struct replication *replication, struct fa
     return true;
 }
 
+bool replication_is_loading(const struct replication *replication)
+{
+    return replication->must_reload;
+}
+
 bool replication_is_stale(const struct replication *replication)
 {
     return replication->follower && follower_state(replication->follower) != FOLLOWER_CONNECTED;
@@ -116,13 +141,19 @@ bool replication_select(struct replication *replication, unsigned database)
     return needed;
 }
 
-void replication_record(struct replication *replication, struct slice run, size_t changes)
+void replication_count_run(struct replication *replication, size_t length, size_t changes)
 {
-    backlog_append(&replication->log, run);
+    replication->applied += length;
     if (changes) {
         replication->changes += changes;
-        replication->last_change_offset = replication->log.end;
+        replication->last_change_offset = replication->applied;
     }
+}
+
+void replication_record(struct replication *replication, struct slice run, size_t changes)
+{
+    backlog_append(&replication->log.memory, run);
+    replication_count_run(replication, run.length, changes);
 }
 
 void replication_append(struct replication *replication, struct slice run, size_t changes)
@@ -133,12 +164,12 @@ void replication_append(struct replication *replication, struct slice run, size_
 
 uint64_t replication_offset(const struct replication *replication)
 {
-    return replication->log.end;
+    return byte_log_end(&replication->log);
 }
 
-uint64_t replication_committed(const struct replication *replication)
+uint64_t replication_settled(const struct replication *replication)
 {
-    return replication->log.end;
+    return replication_offset(replication);
 }
 
 uint64_t replication_changes(const struct replication *replication)
@@ -148,9 +179,9 @@ uint64_t replication_changes(const struct replication *replication)
 
 struct rdb_position replication_position(const struct replication *replication)
 {
-    struct rdb_position position = {.offset = replication->log.end,
+    struct rdb_position position = {.offset = replication->applied,
                                     .database = (int)replication->database};
-    memcpy(position.replication_id, history_current(&replication->history)->id.text,
+    memcpy(position.replication_id, history_current(&replication->log.history)->id.text,
            sizeof position.replication_id);
     return position;
 }
@@ -212,8 +243,7 @@ void replication_ask_for_acknowledgements(struct replication *replication)
 
 bool replication_replicas_lag(const struct replication *replication)
 {
-    return replicas_count_at(replication->replicas, replication->last_change_offset) <
-           replicas_count_at(replication->replicas, 0);
+    return replicas_lack(replication->replicas, replication->last_change_offset);
 }
 
 void replication_tick(struct replication *replication)
@@ -234,7 +264,7 @@ void replication_tick(struct replication *replication)
     replicas_tick(replication->replicas);
 }
 
-bool replication_send(struct replication *replication)
+void replication_end_batch(struct replication *replication)
 {
     if (replication->acknowledgements_are_due && !replication->follower &&
         replicas_count(replication->replicas)) {
@@ -242,15 +272,35 @@ bool replication_send(struct replication *replication)
                            SLICE("*3\r\n$8\r\nREPLCONF\r\n$6\r\nGETACK\r\n$1\r\n*\r\n"), 0);
     }
     replication->acknowledgements_are_due = false;
-    bool more = replicas_send(replication->replicas);
+}
 
-    struct backlog *log = &replication->log;
-    uint64_t kept = (uint64_t)replication->services->settings->repl_backlog_size;
-    uint64_t needed = replicas_oldest_offset(replication->replicas);
-    if (log->end - log->start > kept) {
-        backlog_drop_before(log, needed < log->end - kept ? needed : log->end - kept);
+bool replication_send(struct replication *replication)
+{
+    bool more = replicas_send(replication->replicas);
+    if (replication->follower) {
+        follower_report_sync(replication->follower);
     }
+    uint64_t end = replication_offset(replication);
+    uint64_t kept = (uint64_t)replication->services->settings->repl_backlog_size;
+    uint64_t from = end > kept ? end - kept : 0;
+    uint64_t needed = replicas_oldest_offset(replication->replicas);
+    byte_log_trim_memory(&replication->log, needed < from ? needed : from);
     return more;
+}
+
+void replication_pass_replies(struct replication *replication)
+{
+    struct services *services = replication->services;
+    if (replication->reviewed_synced != byte_log_synced(&replication->log)) {
+        replication->reviewed_synced = byte_log_synced(&replication->log);
+        wait_review(replication);
+    }
+    /* A replica promises its readers nothing: what it loses, it gets again. */
+    uint64_t offset = replication->follower ? 0 : replication_offset(replication);
+    uint64_t ticket =
+        network_needs_ticket(services->network) ? gate_issue(&replication->gate, offset) : 0;
+    gate_advance(&replication->gate, durability_offset(services->durability));
+    network_flush(services->network, ticket, replication->gate.passed);
 }
 
 size_t replication_replica_count(const struct replication *replication)
@@ -260,14 +310,15 @@ size_t replication_replica_count(const struct replication *replication)
 
 size_t replication_memory(const struct replication *replication)
 {
-    return backlog_memory(&replication->log);
+    return backlog_memory(&replication->log.memory);
 }
 
 void replication_describe(const struct replication *replication, struct buffer *out)
 {
     const struct settings *settings = replication->services->settings;
-    const struct history *history = &replication->history;
-    const struct backlog *log = &replication->log;
+    const struct history *history = &replication->log.history;
+    uint64_t start = byte_log_start(&replication->log);
+    uint64_t end = replication_offset(replication);
     buffer_format(out, "role:%s\r\n", replication->follower ? "slave" : "master");
     if (replication->follower) {
         follower_describe(replication->follower, out);
@@ -291,7 +342,7 @@ void replication_describe(const struct replication *replication, struct buffer *
                   "repl_backlog_first_byte_offset:%" PRIu64 "\r\n"
                   "repl_backlog_histlen:%" PRIu64 "\r\n",
                   current->id.text,
-                  branched ? current[-1].id.text : "0000000000000000000000000000000000000000",
-                  log->end, branched ? (int64_t)current->start + 1 : -1,
-                  settings->repl_backlog_size, log->start + 1, log->end - log->start);
+                  branched ? current[-1].id.text : "0000000000000000000000000000000000000000", end,
+                  branched ? (int64_t)current->start + 1 : -1, settings->repl_backlog_size,
+                  start + 1, end - start);
 }

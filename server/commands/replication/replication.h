@@ -7,8 +7,9 @@
 #include "server/commands/services.h"
 #include "server/storage/rdb_file.h"
 
-/* `position` is that of the data which was loaded, if any. */
-struct replication *replication_new(struct services *services, const struct rdb_position *position);
+struct replication *replication_new(struct services *services);
+/* Once the data is loaded. */
+void replication_take_role(struct replication *replication);
 /* Ends the work in the background. The loop must run once more before replication_free(). */
 void replication_close(struct replication *replication);
 void replication_free(struct replication *replication);
@@ -17,6 +18,9 @@ bool replication_is_replica(const struct replication *replication);
 
 /* The failure is the error reply. */
 bool replication_accepts_writes(const struct replication *replication, struct failure *refusal);
+
+/* Whether the data must not be shown for now. */
+bool replication_is_loading(const struct replication *replication);
 
 /* Whether this is a replica whose link is down. */
 bool replication_is_stale(const struct replication *replication);
@@ -28,9 +32,6 @@ bool replication_select(struct replication *replication, unsigned database);
 void replication_append(struct replication *replication, struct slice run, size_t changes);
 
 uint64_t replication_offset(const struct replication *replication);
-
-/* How far the gate is open. */
-uint64_t replication_committed(const struct replication *replication);
 
 /* How many changes were made or applied since start-up. */
 uint64_t replication_changes(const struct replication *replication);
@@ -53,8 +54,12 @@ bool replication_replicas_lag(const struct replication *replication);
 
 void replication_tick(struct replication *replication);
 
-/* Ends a turn: sends the replicas what is new. True if there is more to send at once. */
+/* These end a turn. The first appends the last of its records. The second, once the log is written,
+ * sends the replicas what is new, and is true if there is more to send at once. The third stamps
+ * the turn's replies, and sends those that the gate lets pass. */
+void replication_end_batch(struct replication *replication);
 bool replication_send(struct replication *replication);
+void replication_pass_replies(struct replication *replication);
 
 /* The lines of INFO's replication section. */
 void replication_describe(const struct replication *replication, struct buffer *out);

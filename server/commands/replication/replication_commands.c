@@ -109,6 +109,13 @@ static const struct command commands[] = {
      command_wait,
      "numreplicas timeout",
      "Waits until replicas have acknowledged this connection's writes."},
+    {"waitaof",
+     4,
+     COMMAND_BLOCKING,
+     {0},
+     command_waitaof,
+     "numlocal numreplicas timeout",
+     "Waits until this connection's writes are synced, here and on replicas."},
     {0},
 };
 

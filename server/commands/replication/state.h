@@ -1,27 +1,33 @@
-/* What the files of this directory share. */
+/* What the files of this directory share, with each other and with those that keep the log durable.
+ */
 #pragma once
 
-#include "replication/log/backlog.h"
-#include "replication/log/history.h"
+#include "replication/log/byte_log.h"
+#include "replication/log/gate.h"
 #include "server/commands/replication/replication.h"
+#include "server/storage/checkpoint.h"
 
 struct replication {
     struct services *services;
-    struct backlog log;
-    struct history history;
-    bool history_is_known; /* False if no primary could continue from it. */
-    unsigned database;     /* Selected at the log's end. */
-    bool must_select;      /* Some reader may not know `database`. */
+    struct byte_log log;
+    struct gate gate;
+    uint64_t applied;  /* The offset that the data stands at. */
+    unsigned database; /* Selected there. */
+    bool must_select;  /* Some reader may not know `database`. */
+    bool must_reload;  /* The data holds something that the log does not. */
     uint64_t changes;
-    uint64_t last_change_offset; /* The log's end after the last run that changed anything. */
+    uint64_t last_change_offset; /* The end of the last run that changed anything. */
+    bool has_role;               /* False while start-up loads the data. */
     bool role_is_due;
     bool acknowledgements_are_due;
     int64_t pinged_ms;
 
     struct applier *applier;
+    struct replay *replay;
     struct follower *follower; /* NULL on a primary. */
     struct replicas *replicas;
-    struct list waiting; /* The clients in WAIT. */
+    struct list waiting; /* The clients in WAIT and WAITAOF. */
+    uint64_t reviewed_synced;
 };
 
 static inline int64_t replication_now_ms(const struct replication *replication)
@@ -29,11 +35,27 @@ static inline int64_t replication_now_ms(const struct replication *replication)
     return clock_monotonic_ms(&replication->services->clock);
 }
 
+/* The data has taken the log's next run. */
+void replication_count_run(struct replication *replication, size_t length, size_t changes);
+
 /* Appends a run, our own or our primary's, that the data already reflects. */
 void replication_record(struct replication *replication, struct slice run, size_t changes);
+
+/* The log will never be cut below this offset. */
+uint64_t replication_settled(const struct replication *replication);
 
 /* What is appended from now on has another ID. Replicas are dropped, and so learn of it. */
 void replication_branch(struct replication *replication, const struct replication_id *id);
 
-/* The data has been replaced with that at `position`, which need not name an ID. */
-void replication_restart(struct replication *replication, const struct rdb_position *position);
+/* Sets the offset, database and history of data that stands at `position`, which need not name an
+ * ID.
+ */
+void replication_head_at(struct replication *replication, const struct rdb_position *position,
+                         struct checkpoint_head *head);
+
+/* The data has been replaced with that at `head`. Takes over `segments`, which may be NULL. */
+void replication_restart(struct replication *replication, const struct checkpoint_head *head,
+                         struct segments *segments);
+
+/* Has any full sync that is coming in start again. */
+void replication_abandon_sync(struct replication *replication);

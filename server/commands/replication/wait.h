@@ -1,10 +1,11 @@
-/* WAIT: clients that wait for replicas to acknowledge their writes. */
+/* WAIT and WAITAOF: clients that wait for their writes to reach replicas or disks. */
 #pragma once
 
 #include "server/commands/call.h"
 #include "server/commands/replication/replication.h"
 
 void command_wait(struct call *call);
+void command_waitaof(struct call *call);
 
 /* Answers those whose wait is over. */
 void wait_review(struct replication *replication);

@@ -1,0 +1,29 @@
+/* When replies may leave. Output is stamped with a ticket, which stands for the log as it was when
+ * the output was made. Tickets only rise, whatever happens to the log's offsets. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    MOST_GATE_WAITS = 64
+};
+
+/* All zero is an open gate. */
+struct gate {
+    uint64_t issued;
+    uint64_t passed; /* Output with a ticket up to this may leave. */
+    /* Private. */
+    struct gate_wait {
+        uint64_t ticket;
+        uint64_t offset;
+    } waits[MOST_GATE_WAITS];
+    size_t first;
+    size_t count;
+};
+
+/* A ticket that passes, after all earlier ones, once `offset` is committed. When there is no room
+ * the last wait is extended, which can only delay output. */
+uint64_t gate_issue(struct gate *gate, uint64_t offset);
+
+void gate_advance(struct gate *gate, uint64_t committed);

@@ -1,0 +1,75 @@
+/* Writes the log to its segments. Writes go to the kernel on the loop; syncing, preparing the next
+ * segment and removing old ones are deferred. A sync that fails is final, since the kernel may
+ * have dropped what it could not write. */
+#pragma once
+
+#include "replication/log/backlog.h"
+#include "replication/log/cursor.h"
+
+/* What a new segment is made with. */
+struct segment_plan {
+    uint64_t most_bytes; /* Segments start small and double, up to this. */
+    uint64_t salt;       /* Random. */
+};
+
+/* Both block, leave all that they wrote durable, and give NULL on failure. The first starts a new
+ * log at `offset`. The second takes over a survey's segments: it syncs them, cuts a torn tail, and
+ * goes on in a new one. */
+struct segments *segments_create(struct disk *disk, uint64_t generation, uint64_t offset,
+                                 const struct history *history, struct segment_plan plan,
+                                 struct failure *failure);
+struct segments *segments_resume(struct disk *disk, struct survey *survey, struct segment_plan plan,
+                                 struct failure *failure);
+
+/* Frees them once the deferred work is done. Syncs nothing. */
+void segments_close(struct segments *segments);
+
+/* Its end is what the kernel has been given. */
+const struct log_files *segments_files(const struct segments *segments);
+uint64_t segments_synced(const struct segments *segments);
+
+/* NULL until the log can no longer be trusted to reach the disk. */
+const struct failure *segments_failure(const struct segments *segments);
+
+/* Whether the last write found no space. It is tried again with the next. */
+bool segments_are_stalled(const struct segments *segments);
+
+/* The space that is already set aside. */
+uint64_t segments_room(const struct segments *segments);
+
+/* The history goes with the next write. */
+void segments_note_history(struct segments *segments);
+
+struct log_state {
+    const struct backlog *backlog; /* Holds all that is unwritten, and ends where a run does. */
+    const struct history *history;
+    uint64_t committed;
+    struct segment_plan plan;
+};
+
+void segments_write(struct segments *segments, const struct log_state *state);
+
+/* Call it now and then. Gives an idle log its closing mark, so that damage to its last batch does
+ * not pass for a torn tail, and tries again what failed for want of space. */
+void segments_tend(struct segments *segments, const struct log_state *state);
+
+/* Starts a sync of what is written, unless one is in flight. */
+void segments_sync(struct segments *segments);
+
+/* Counts the frames written. Those up to segments_synced_serial() are durable. */
+uint64_t segments_serial(const struct segments *segments);
+uint64_t segments_synced_serial(const struct segments *segments);
+
+uint64_t segments_sync_count(const struct segments *segments);
+
+/* Whether no work is deferred. The functions that block need that. */
+bool segments_are_idle(const struct segments *segments);
+
+/* Blocks until everything is written, marked and synced. */
+bool segments_finish(struct segments *segments, const struct log_state *state);
+
+/* The segment that holds `offset` was found damaged, so the log now starts after it. */
+void segments_distrust(struct segments *segments, uint64_t offset);
+
+/* Removes the segments before number `needed` that hold nothing from `offset` on. */
+void segments_drop_before(struct segments *segments, uint64_t needed, uint64_t offset);

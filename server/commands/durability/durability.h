@@ -1,0 +1,44 @@
+/* What `appendonly` means: the log reaches the disk, checkpoints keep its replay short, and
+ * start-up brings back what was there. */
+#pragma once
+
+#include "proto/buffer.h"
+#include "proto/failure.h"
+#include "server/commands/call.h"
+#include "server/commands/services.h"
+
+struct durability *durability_new(struct services *services);
+/* Ends the work in the background, and gives up the keyspace. The loop must run out before
+ * durability_free(). */
+void durability_close(struct durability *durability);
+void durability_free(struct durability *durability);
+
+/* Fills the empty keyspace and log: from the directory if it holds a log, or else from the RDB file
+ * if there is one. Blocks. */
+bool durability_load(struct durability *durability, struct failure *failure);
+
+/* Whether a command with these flags has the memory and the disk that it needs. The failure is the
+ * error reply. */
+bool durability_admits(const struct durability *durability, unsigned flags,
+                       struct failure *refusal);
+
+/* How much of the log is as durable as `appendfsync` asks. */
+uint64_t durability_offset(const struct durability *durability);
+
+/* Has the log as it now stands synced at once, whatever `appendfsync` says. */
+void durability_hurry(struct durability *durability);
+
+void durability_tick(struct durability *durability);
+
+/* Between runs: gives the log to the kernel, and starts what is due. True if there is more to do at
+ * once. */
+bool durability_turn(struct durability *durability);
+
+/* For a shutdown: once the first is true, the second blocks until the whole log is synced. */
+bool durability_is_idle(const struct durability *durability);
+void durability_finish(struct durability *durability);
+
+void command_bgrewriteaof(struct call *call);
+
+/* INFO's lines. */
+void durability_describe(const struct durability *durability, struct buffer *out);

@@ -1,0 +1,11 @@
+/* Brings the data back: the current checkpoint, then the log after it. Both functions block. */
+#pragma once
+
+#include "server/commands/durability/durability.h"
+
+/* At start-up. It changes no file unless all that it needs is sound. */
+bool recovery_start(struct durability *durability, struct failure *failure);
+
+/* Throws away data that holds more than the log does, and builds it again. The store must be idle.
+ */
+bool recovery_reload(struct durability *durability, struct failure *failure);

@@ -1,0 +1,30 @@
+/* What the files of this directory share. */
+#pragma once
+
+#include "server/commands/durability/durability.h"
+#include "server/commands/replication/state.h"
+#include "server/storage/generation.h"
+
+struct durability {
+    struct services *services;
+    struct checkpointer *checkpointer;
+    uint64_t next_generation;
+    uint64_t wanted_serial; /* Sync at once while less than this is synced. */
+    bool hurried;
+    int64_t synced_ms;
+    struct disk_space space;
+    uint64_t space_measured_at; /* The log's end then. */
+    bool start_failed;          /* Of the log, after CONFIG SET appendonly yes. */
+    int64_t start_again_ms;
+};
+
+static inline struct byte_log *durability_log(const struct durability *durability)
+{
+    return &durability->services->replication->log;
+}
+
+struct segment_plan durability_plan(const struct durability *durability);
+struct block_store_limits durability_limits(const struct services *services);
+
+/* Whether the disk has so little room that nothing should be kept which is not needed. */
+bool durability_is_tight(const struct durability *durability);

@@ -1,0 +1,18 @@
+/* The real disk: a directory that one process at a time may use. */
+#pragma once
+
+#include "replication/log/disk.h"
+#include "server/storage/background.h"
+
+#define DATA_DIRECTORY "weir-data"
+
+/* Opens and locks the directory at `path`, and with `create` makes it if it is missing.
+ * `background` may be NULL if nothing will be deferred. NULL on failure. */
+struct disk *local_disk_open(const char *path, bool create, struct background *background,
+                             struct failure *failure);
+
+/* Once nothing deferred is left. Takes NULL too. */
+void local_disk_close(struct disk *disk);
+
+/* Whether there is anything at `path`. */
+bool local_disk_exists(const char *path);
