@@ -28,5 +28,6 @@ bool checkpoint_read_head(const struct file *file, struct checkpoint_head *head,
  * Checks that each block file is there and is long enough, and changes no file. Files of the family
  * that the checkpoint does not need are removed by the store's first write or turn, and their
  * numbers are not used again. */
-struct block_store *checkpoint_read(const struct file *file, struct keyspace *keyspace,
-                                    struct block_store_limits limits, struct failure *failure);
+bool checkpoint_read(const struct file *file, struct keyspace *keyspace,
+                     struct block_store_limits limits, struct block_store **store,
+                     struct failure *failure);

@@ -35,14 +35,14 @@ static bool load_checkpoint(struct durability *durability, struct checkpoint_hea
     struct file file = {0};
     uint64_t family = 0;
     uint64_t size = 0;
-    if (disk_sync(services->disk, failure) &&
-        file_open(&file, services->disk, CHECKPOINT_NAME, OPEN_TO_READ, failure) &&
-        file_size(&file, &size, failure) && checkpoint_read_head(&file, head, &family, failure)) {
-        services->store =
-            checkpoint_read(&file, services->keyspace, durability_limits(services), failure);
-    }
+    bool loaded = disk_sync(services->disk, failure) &&
+                  file_open(&file, services->disk, CHECKPOINT_NAME, OPEN_TO_READ, failure) &&
+                  file_size(&file, &size, failure) &&
+                  checkpoint_read_head(&file, head, &family, failure) &&
+                  checkpoint_read(&file, services->keyspace, durability_limits(services),
+                                  &services->store, failure);
     file_close(&file);
-    if (!services->store) {
+    if (!loaded) {
         return false;
     }
     if (head->database >= services->settings->databases) {
