@@ -24,10 +24,10 @@ bool checkpoint_write(const struct file *file, const struct checkpoint_head *hea
 bool checkpoint_read_head(const struct file *file, struct checkpoint_head *head, uint64_t *family,
                           struct failure *failure);
 
-/* Loads into an empty keyspace, which the caller frees after a failure, and returns its store.
- * Checks that each block file is there and is long enough, and changes no file. Files of the family
- * that the checkpoint does not need are removed by the store's first write or turn, and their
- * numbers are not used again. */
+/* Loads into an empty keyspace, and makes its store. After a failure the store may be NULL, and the
+ * keyspace holds what came before the fault. Checks that each block file is there and is long
+ * enough, and changes no file. Files of the family that the checkpoint does not need are removed by
+ * the store's first write or turn, and their numbers are not used again. */
 bool checkpoint_read(const struct file *file, struct keyspace *keyspace,
                      struct block_store_limits limits, struct block_store **store,
                      struct failure *failure);
