@@ -18,7 +18,8 @@ enum {
 void segment_header_write(const struct segment_header *header, char out[static SEGMENT_HEADER_SIZE])
 {
     memcpy(out, SEGMENT_MAGIC, sizeof SEGMENT_MAGIC - 1);
-    store_little_endian(out + 8, 8, SEGMENT_VERSION);
+    store_little_endian(out + 8, 4, SEGMENT_VERSION);
+    store_little_endian(out + 12, 4, header->starts_empty);
     store_little_endian(out + 16, 8, header->generation);
     store_little_endian(out + 24, 8, header->number);
     store_little_endian(out + 32, 8, header->salt);
@@ -37,9 +38,10 @@ static bool read_segment_header(const struct file *file, struct segment_header *
         load_little_endian(bytes + 48, 8) != XXH3_64bits(bytes, 48)) {
         return file_damaged(file, 0, failure, "its header is not that of a log segment");
     }
-    if (!file_check_version(file, 8, load_little_endian(bytes + 8, 8), SEGMENT_VERSION, failure)) {
+    if (!file_check_version(file, 8, load_little_endian(bytes + 8, 4), SEGMENT_VERSION, failure)) {
         return false;
     }
+    header->starts_empty = load_little_endian(bytes + 12, 4) & 1;
     header->salt = load_little_endian(bytes + 32, 8);
     header->size = load_little_endian(bytes + 40, 8);
     return (load_little_endian(bytes + 16, 8) == header->generation &&

@@ -15,8 +15,9 @@ enum {
 struct segment_header {
     uint64_t generation;
     uint64_t number;
-    uint64_t salt; /* Seeds the checksums, so that no user's bytes can pass for a frame. */
-    uint64_t size; /* The file is no shorter until it has its last frame. */
+    uint64_t salt;     /* Seeds the checksums, so that no user's bytes can pass for a frame. */
+    uint64_t size;     /* The file is no shorter until it has its last frame. */
+    bool starts_empty; /* There was no data before it, so the log alone can rebuild all of it. */
 };
 
 void segment_header_write(const struct segment_header *header,

@@ -110,6 +110,7 @@ static void plan_spare(struct segments *segments, uint64_t size, struct segment_
         .generation = segments->files.generation,
         .number = segments->current.header.number + 1,
         .salt = plan.salt,
+        .starts_empty = plan.starts_empty,
         .size = size < plan.most_bytes ? size : plan.most_bytes,
     };
 }

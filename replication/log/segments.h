@@ -10,6 +10,7 @@
 struct segment_plan {
     uint64_t most_bytes; /* Segments start small and double, up to this. */
     uint64_t salt;       /* Random. */
+    bool starts_empty;   /* For segments_create(): no data comes before the log. */
 };
 
 /* Both block, leave all that they wrote durable, and give NULL on failure. The first starts a new

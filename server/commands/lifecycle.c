@@ -18,7 +18,7 @@
 #include "server/commands/watches.h"
 #include "server/net/connection.h"
 
-bool services_start(struct services *services, struct failure *failure)
+void services_make(struct services *services)
 {
     unsigned databases = (unsigned)services->settings->databases;
     clock_refresh(&services->clock);
@@ -40,6 +40,11 @@ bool services_start(struct services *services, struct failure *failure)
 
     services->replication = replication_new(services);
     services->durability = durability_new(services);
+}
+
+bool services_start(struct services *services, struct failure *failure)
+{
+    services_make(services);
     if (!durability_load(services->durability, failure)) {
         return false;
     }

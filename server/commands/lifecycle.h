@@ -4,6 +4,9 @@
 #include "proto/failure.h"
 #include "server/commands/services.h"
 
+/* Makes the parts, with no data and no role: enough to apply a log offline. */
+void services_make(struct services *services);
+
 /* Makes the parts and loads the data. After a failure too, services_close() must follow. */
 bool services_start(struct services *services, struct failure *failure);
 

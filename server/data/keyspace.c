@@ -380,6 +380,15 @@ static void visit_node(void *context, struct table_node *node)
     walk->visit(walk->context, key_of(node));
 }
 
+size_t keyspace_key_count(const struct keyspace *keyspace)
+{
+    size_t count = 0;
+    for (unsigned database = 0; database < keyspace_database_count(keyspace); database++) {
+        count += keyspace_summary(keyspace, database).keys;
+    }
+    return count;
+}
+
 void keyspace_each(const struct keyspace *keyspace, unsigned database, key_visitor *visit,
                    void *context)
 {

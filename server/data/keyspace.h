@@ -83,6 +83,9 @@ struct database_summary {
 
 struct database_summary keyspace_summary(const struct keyspace *keyspace, unsigned database);
 
+/* In all the databases. */
+size_t keyspace_key_count(const struct keyspace *keyspace);
+
 /* Visits every key of a database once. The visitor must not change the keyspace. */
 typedef void key_visitor(void *context, struct key *key);
 void keyspace_each(const struct keyspace *keyspace, unsigned database, key_visitor *visit,

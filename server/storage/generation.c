@@ -45,6 +45,18 @@ bool generation_next(struct disk *disk, uint64_t *out, struct failure *failure)
     return listed;
 }
 
+uint64_t generation_last_finished(const struct listing *listing)
+{
+    uint64_t last = 0;
+    for (size_t index = 0; index < listing->count; index++) {
+        uint64_t generation = any_generation_of(listing->names[index].text);
+        if (generation > last && !listing_has(listing, unfinished_name(generation).text)) {
+            last = generation;
+        }
+    }
+    return last;
+}
+
 static bool check_accounted(struct disk *disk, const struct listing *listing,
                             const struct directory_state *state, struct failure *failure)
 {
@@ -116,6 +128,7 @@ struct segments *generation_fill(struct disk *disk, const struct checkpoint_head
         checkpoint_write(&file, head, keyspace, store, failure) &&
         file_size(&file, checkpoint_size, failure);
     file_close(&file);
+    plan.starts_empty = !head->database && !keyspace_key_count(keyspace);
     /* This syncs the directory too, and with it the names of the block files. */
     return written ? segments_create(disk, head->generation, head->offset, &head->history, plan,
                                      failure)

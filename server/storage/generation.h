@@ -26,6 +26,9 @@ bool generation_survey(struct disk *disk, const struct checkpoint_head *head, st
 /* A number above that of every file, whatever state they are in. */
 bool generation_next(struct disk *disk, uint64_t *out, struct failure *failure);
 
+/* The newest that was ever current, by the names of the files alone. 0 if there is none. */
+uint64_t generation_last_finished(const struct listing *listing);
+
 /* Marks the generation as unfinished. It must come before any other file of it. */
 bool generation_begin(struct disk *disk, uint64_t generation, struct failure *failure);
 

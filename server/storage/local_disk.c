@@ -194,32 +194,44 @@ static bool open_directory(struct local_disk *local, bool create, struct failure
 }
 
 /* A record lock, since a forked child does not inherit one and so cannot outlive us with it. */
-static bool lock_directory(struct local_disk *local, struct failure *failure)
+static bool lock_directory(struct local_disk *local, bool writes, struct failure *failure)
 {
-    struct flock lock = {.l_type = F_WRLCK};
-    local->lock = openat(local->directory, LOCK_NAME, O_RDWR | O_CREAT | O_CLOEXEC, 0640);
-    if (local->lock >= 0 && fcntl(local->lock, F_SETLK, &lock) == 0) {
+    struct flock lock = {.l_type = writes ? F_WRLCK : F_RDLCK};
+    int flags = writes ? O_RDWR | O_CREAT : O_RDONLY;
+    local->lock = openat(local->directory, LOCK_NAME, flags | O_CLOEXEC, 0640);
+    if (local->lock >= 0 ? fcntl(local->lock, F_SETLK, &lock) == 0 : !writes && errno == ENOENT) {
         return true;
     }
     if (local->lock < 0 || (errno != EACCES && errno != EAGAIN) ||
         fcntl(local->lock, F_GETLK, &lock) < 0) {
         return fail(failure, "cannot lock %s: %s", local->path, strerror(errno));
     }
-    return fail(failure, "%s is locked by process %d. Give each server a --dir of its own",
+    return fail(failure, "%s is locked by process %d. Stop that first, or use another --dir",
                 local->path, lock.l_pid);
+}
+
+static struct disk *open_disk(const char *path, bool create, bool writes,
+                              struct background *background, struct failure *failure)
+{
+    struct local_disk *local = memory_allocate(sizeof *local);
+    char *kept = memory_copy_text(slice_of(path));
+    *local = (struct local_disk){{&operations, kept}, background, kept, -1, -1};
+    if (!open_directory(local, create, failure) || !lock_directory(local, writes, failure)) {
+        local_disk_close(&local->disk);
+        return NULL;
+    }
+    return &local->disk;
 }
 
 struct disk *local_disk_open(const char *path, bool create, struct background *background,
                              struct failure *failure)
 {
-    struct local_disk *local = memory_allocate(sizeof *local);
-    char *kept = memory_copy_text(slice_of(path));
-    *local = (struct local_disk){{&operations, kept}, background, kept, -1, -1};
-    if (!open_directory(local, create, failure) || !lock_directory(local, failure)) {
-        local_disk_close(&local->disk);
-        return NULL;
-    }
-    return &local->disk;
+    return open_disk(path, create, true, background, failure);
+}
+
+struct disk *local_disk_open_to_read(const char *path, struct failure *failure)
+{
+    return open_disk(path, false, false, NULL, failure);
 }
 
 void local_disk_close(struct disk *disk)

@@ -11,6 +11,9 @@
 struct disk *local_disk_open(const char *path, bool create, struct background *background,
                              struct failure *failure);
 
+/* The same for a caller that only reads: it needs no right to write, and keeps out only writers. */
+struct disk *local_disk_open_to_read(const char *path, struct failure *failure);
+
 /* Once nothing deferred is left. Takes NULL too. */
 void local_disk_close(struct disk *disk);
 
