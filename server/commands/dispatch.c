@@ -1,5 +1,6 @@
 #include "server/commands/dispatch.h"
 
+#include "proto/invariant.h"
 #include "server/commands/admission.h"
 #include "server/commands/pause.h"
 #include "server/commands/replicate.h"
@@ -88,6 +89,7 @@ bool dispatch_request(struct client *client, const struct request *request)
     client->last_command = entry ? entry->command : NULL;
     struct failure refusal;
     bool admitted = admit(client, request, client->last_command, &refusal);
+    INVARIANT(entry || !admitted);
     if (admitted && is_paused(client, entry->command)) {
         pause_postpone(services->pause, client);
         return false;

@@ -376,7 +376,7 @@ struct connection *connection_accept(struct network *network, void *listening_st
     if (socket) {
         status = uv_accept(listening_stream, (uv_stream_t *)socket);
     }
-    if (status < 0) {
+    if (!socket || status < 0) {
         log_warning("Cannot accept a connection: %s", uv_strerror(status));
         if (socket) {
             socket_close(socket);
