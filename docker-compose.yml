@@ -23,8 +23,7 @@ x-node: &node
 # is not the container's loopback. Publishing them on the host's loopback takes its place.
 x-replica: &replica
   <<: *node
-  command: [--bind, "*", --protected-mode, "no", --save, "3600 1 300 100 60 10000",
-            --replicaof, primary, "6379",
+  command: [--bind, "*", --protected-mode, "no", --replicaof, primary, "6379",
             --requirepass, "${WEIR_PASSWORD:-}", --masterauth, "${WEIR_PASSWORD:-}"]
   depends_on:
     primary:
@@ -33,7 +32,7 @@ x-replica: &replica
 services:
   primary:
     <<: *node
-    command: [--bind, "*", --protected-mode, "no", --save, "3600 1 300 100 60 10000",
+    command: [--bind, "*", --protected-mode, "no",
               --requirepass, "${WEIR_PASSWORD:-}", --masterauth, "${WEIR_PASSWORD:-}"]
     ports: ["127.0.0.1:${WEIR_PRIMARY_PORT:-6379}:6379"]
     volumes: ["primary:/data"]

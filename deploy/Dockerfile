@@ -31,4 +31,4 @@ EXPOSE 6379
 HEALTHCHECK --interval=5s --timeout=5s --start-period=60s CMD ["weir-health"]
 ENTRYPOINT ["weir-server"]
 # Protected mode stays on: clients outside the container need a password, or the mode turned off.
-CMD ["--bind", "*", "--save", "3600 1 300 100 60 10000"]
+CMD ["--bind", "*"]
