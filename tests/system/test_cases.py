@@ -16,11 +16,10 @@ from harness import (
     Node,
     Servers,
     assert_same_data,
-    differences,
     is_error,
-    snapshot,
     wait_for_catch_up,
 )
+from harness.storage import assert_survives_a_kill, take_checkpoint
 from harness.words import contains, flatten
 
 CASES = sorted(Path(__file__).with_name("cases").glob("*.txt"))
@@ -94,9 +93,11 @@ def test_a_case_survives_being_carried_to_another_node(
 
 
 @each_case
-def test_a_case_survives_a_restart(case: Path, spare: Node) -> None:
+def test_a_case_survives_a_kill(case: Path, spare: Node) -> None:
+    """From the log alone, and then from a checkpoint."""
+    assert spare.call("FLUSHALL") == "OK"
+    take_checkpoint(spare)
     play(case, spare)
-    before = snapshot(spare)
-    assert spare.call("SAVE") == "OK"  # The RDB file is all that outlives the process.
-    spare.restart()
-    assert not differences(before, snapshot(spare))
+    assert_survives_a_kill(spare)
+    take_checkpoint(spare)
+    assert_survives_a_kill(spare)

@@ -63,7 +63,8 @@ def test_every_setting_of_a_real_server_is_known(weir: Node, peer: Node) -> None
 def test_defaults_are_those_of_redis(weir: Node, redis88: Node) -> None:
     ours, theirs = settings(weir, "*"), settings(redis88, "*")
     on_purpose = {"bind", "save", "repl-backlog-size", "client-output-buffer-limit"}
-    on_purpose |= {"stream-node-max-bytes"}
+    on_purpose |= {"stream-node-max-bytes", "appendonly", "appendfsync"}
+    on_purpose |= {"auto-aof-rewrite-min-size", "auto-aof-rewrite-percentage"}
     from_the_harness = {"port", "dir", "repl-diskless-sync-delay"}
     differing = {name for name in theirs if ours[name] != theirs[name]}
     assert {name for name in differing if f"--{name}" not in weir.flags} <= (
@@ -73,7 +74,7 @@ def test_defaults_are_those_of_redis(weir: Node, redis88: Node) -> None:
 
 def test_config_answers_as_redis_does(weir: Node, redis88: Node) -> None:
     commands: list[tuple[str, ...]] = [
-        ("SET", "repl-backlog-size", "1mb"),  # The defaults differ.
+        ("SET", "repl-backlog-size", "1mb", "appendfsync", "no"),  # The defaults differ.
         ("SET", "timeout"),
         ("SET", "timeout", "1", "hz"),
         ("SET", "timeout", "100", "TIMEOUT", "200"),
@@ -154,10 +155,13 @@ def test_a_busy_port_undoes_the_whole_change(weir: Node) -> None:
 
 
 def test_an_ignored_setting_is_reported_and_promises_nothing(weir: Node) -> None:
-    assert weir.call("CONFIG", "SET", "appendonly", "yes", "hz", 50) == "OK"
-    assert settings(weir, "appendonly", "hz") == {"appendonly": "no", "hz": "50"}
+    assert weir.call("CONFIG", "SET", "maxmemory-policy", "allkeys-lru", "hz", 50) == "OK"
+    assert settings(weir, "maxmemory-policy", "hz") == {
+        "maxmemory-policy": "noeviction",
+        "hz": "50",
+    }
     wait_until(lambda: "no effect in Weir: hz" in weir.log())
-    assert 'no effect in Weir: appendonly (stays "no")' in weir.log()
+    assert 'no effect in Weir: maxmemory-policy (stays "noeviction")' in weir.log()
 
 
 def test_an_old_name_is_the_same_setting_and_has_no_effect(weir: Node) -> None:
@@ -291,5 +295,5 @@ def test_debians_file_starts_weir(servers: Servers, tmp_path: Path) -> None:
     node.start("--daemonize", "no", "--logfile", "", "--pidfile", "weir.pid")
     (report,) = [line for line in node.log().splitlines() if "ignored" in line]
     names = set(report.rpartition(": ")[2].split(", "))
-    assert {"appendonly", "appendfsync", "hz"} <= names
+    assert {"appendfilename", "hz"} <= names
     assert not names & set(documented())

@@ -132,6 +132,16 @@ def test_replicas_find_a_primary_that_returns_at_another_address(cluster: Cluste
         run("docker", "rm", "--force", tenant)
 
 
+def test_an_acknowledged_write_outlives_a_killed_container(cluster: Cluster) -> None:
+    primary = cluster.container("primary")
+    assert cluster.call("primary", "SET", "acknowledged", "yes") == "OK"
+    run("docker", "kill", primary)
+    run("docker", "start", primary)
+    wait_until_healthy(primary)
+    assert cluster.call("primary", "GET", "acknowledged") == b"yes"
+    cluster.assert_replicates("after the kill")
+
+
 def test_data_outlives_the_containers_and_a_password_covers_them_all(cluster: Cluster) -> None:
     assert cluster.call("primary", "SET", "kept", "yes") == "OK"
     cluster.compose("down")

@@ -19,6 +19,7 @@ from harness import (
     wait_until,
 )
 from harness.resp import PATIENCE_SECONDS
+from harness.storage import assert_survives_a_kill, take_checkpoint
 from traffic import syncs, wait_for_link_error, write_mix
 
 ID = b"a" * 40
@@ -32,6 +33,7 @@ RDB_WITH_A_LIST = b"REDIS0009\xfe\x00\x01\x05queue\x01\x01x\xff" + bytes(8)
 # A mock replica would keep its primary from stopping.
 pytestmark = pytest.mark.weir_flags("--shutdown-timeout", 0)
 quiet = pytest.mark.weir_flags("--repl-ping-replica-period", 1000)
+in_memory = pytest.mark.weir_flags("--appendonly", "no")
 
 
 class MockPrimary:
@@ -165,6 +167,31 @@ def test_a_command_that_cannot_be_applied_stops_the_link(
     assert mock.greet()[1] == [ID, b"%d" % (START + 1)]
 
 
+@pytest.mark.parametrize("checkpointed", [False, True])
+def test_a_transaction_that_fails_midway_is_rolled_back(
+    mock: MockPrimary, checkpointed: bool
+) -> None:
+    link = mock.sync()
+    whole = encode("SELECT", 2) + encode("INCR", "n") + encode("XADD", "s", "1-1", "f", "v")
+    link.send_raw(whole)
+    wait_for_ack(link, START + len(whole))
+    if checkpointed:
+        take_checkpoint(mock.replica)
+    before = snapshot(mock.replica)
+    half = encode("MULTI") + encode("INCR", "n") + encode("DEL", "s") + encode("SELECT", 0)
+    link.send_raw(half + encode("INCR", "k") + encode("EXEC"))
+    link, position = mock.greet()
+    assert position == [ID, b"%d" % (START + len(whole) + 1)]
+    assert snapshot(mock.replica) == before
+
+    rest = half + encode("EXEC")
+    link.send_raw(b"+CONTINUE\r\n" + rest)
+    wait_for_ack(link, START + len(whole + rest))
+    assert snapshot(mock.replica)[2][b"n"]["value"] == b"2"
+    assert_survives_a_kill(mock.replica)
+
+
+@in_memory
 def test_a_transaction_that_fails_midway_is_followed_by_a_full_sync(mock: MockPrimary) -> None:
     link = mock.sync()
     link.send_raw(encode("MULTI") + encode("INCR", "n") + encode("INCR", "k") + encode("EXEC"))
@@ -261,6 +288,7 @@ def test_sync_gets_a_snapshot_and_then_the_log(servers: Servers, primary: Node) 
 
 @quiet
 @pytest.mark.weir_flags("--repl-backlog-size", "16kb")
+@in_memory
 def test_psync_at_the_ends_of_the_backlog(primary: Node) -> None:
     write = ("SET", "k", bytes(range(256)) * 300)
     primary.call(*write)
@@ -327,6 +355,7 @@ lag_limit = pytest.mark.weir_flags(
 )
 
 
+@in_memory
 @lag_limit
 def test_a_replica_that_does_not_read_is_dropped_at_the_lag_limit(primary: Node) -> None:
     attach(primary)
@@ -338,6 +367,7 @@ def test_a_replica_that_does_not_read_is_dropped_at_the_lag_limit(primary: Node)
     assert primary.info("replication")["repl_backlog_histlen"] == "16384"
 
 
+@in_memory
 @lag_limit
 def test_a_slow_backup_holds_no_log_and_has_no_lag_limit(primary: Node) -> None:
     value = os.urandom(1024 * 1024)

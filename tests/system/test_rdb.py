@@ -32,6 +32,8 @@ NO_CHECKSUM = bytes(8)
 
 Command = tuple[Argument, ...]
 
+without_a_log = pytest.mark.weir_flags("--appendonly", "no")
+
 
 def run(node: Node, *commands: Command) -> None:
     with node.connect() as connection:
@@ -113,7 +115,8 @@ def refusal_of(servers: Servers, image: bytes, *flags: Argument) -> str:
     (node.dir / "dump.rdb").write_bytes(image)
     node.start(wait=False)
     assert node.wait_for_exit() == 1
-    assert {path.name: path.read_bytes() for path in node.dir.iterdir()} == {"dump.rdb": image}
+    assert {path.name for path in node.dir.rglob("*") if path.is_file()} <= {"dump.rdb", "lock"}
+    assert (node.dir / "dump.rdb").read_bytes() == image
     assert f"cannot load {node.dir}/dump.rdb" in node.log()
     return node.log()
 
@@ -160,11 +163,12 @@ def test_a_real_server_loads_what_is_saved(
     }
     run(weir, *commands[trigger])
     wait_until(lambda: weir.info("persistence")["rdb_changes_since_last_save"] == "0", "the save")
-    assert [path.name for path in weir.dir.iterdir()] == ["dump.rdb"]
+    assert {path.name for path in weir.dir.iterdir()} == {"dump.rdb", "weir-data"}
     assert (weir.dir / "dump.rdb").read_bytes().startswith(b"REDIS0010")
     assert_same_data(weir, start_from(servers, weir, peer_kind), wait=False)
 
 
+@without_a_log
 def test_a_background_save_holds_the_moment_at_which_it_began(weir: Node) -> None:
     run(weir, ("SET", "k", "before"), ("BGSAVE",), ("SET", "k", "after"))
     assert wait_for_save(weir)["rdb_changes_since_last_save"] == "1"
@@ -172,6 +176,7 @@ def test_a_background_save_holds_the_moment_at_which_it_began(weir: Node) -> Non
     assert weir.call("GET", "k") == b"before"
 
 
+@without_a_log
 def test_a_key_that_expired_while_the_server_was_down_is_gone(weir: Node) -> None:
     run(weir, ("SET", "k", "v", "PXAT", FUTURE_MS))
     image = saved_file(weir)[:-8] + NO_CHECKSUM
@@ -183,6 +188,7 @@ def test_a_key_that_expired_while_the_server_was_down_is_gone(weir: Node) -> Non
 
 
 @pytest.mark.weir_flags("--save", "3600 1")
+@without_a_log
 def test_a_restart_keeps_notes_and_consumers_times(weir: Node) -> None:
     fill(weir)
     fill_with_notes(weir)
@@ -363,6 +369,7 @@ def test_a_type_that_weir_lacks_is_named_with_its_key(
 
 
 @pytest.mark.parametrize("command", ["SAVE", "BGSAVE", "SHUTDOWN SAVE"])
+@without_a_log
 def test_a_failed_save_is_reported_and_keeps_the_old_file(weir: Node, command: str) -> None:
     run(weir, ("SET", "k", "old"))
     old = saved_file(weir)

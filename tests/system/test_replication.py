@@ -40,7 +40,7 @@ def test_a_cut_link_continues_under_writes(primary: Node, replica: Node) -> None
     assert syncs(primary)[0] == 1
 
 
-@pytest.mark.weir_flags("--repl-backlog-size", "16kb")
+@pytest.mark.weir_flags("--repl-backlog-size", "16kb", "--appendonly", "no")
 def test_a_replica_that_the_backlog_has_left_gets_a_full_sync(primary: Node, replica: Node) -> None:
     primary.call("SET", "gone", 1)
     wait_for_catch_up(primary, replica)

@@ -159,7 +159,9 @@ START_TEST(defaults_are_the_safe_ones)
     ck_assert(settings->protected_mode);
     ck_assert_uint_eq(settings->save_count, 0);
     ck_assert_int_eq(settings->loglevel, LOG_LEVEL_NOTICE);
-    ck_assert_int_eq(settings->repl_backlog_size, 16 << 20);
+    ck_assert_int_eq(settings->repl_backlog_size, 1 << 30);
+    ck_assert(settings->appendonly);
+    ck_assert_int_eq(settings->appendfsync, APPENDFSYNC_ALWAYS);
     ck_assert_int_eq(settings->client_output_buffer_limit[CLIENT_CLASS_NORMAL].hard_bytes, 1 << 30);
     ck_assert_str_eq(settings->dir, directory);
     ck_assert_str_eq(settings->config_file, "");
@@ -265,13 +267,14 @@ END_TEST
 
 START_TEST(one_line_names_what_was_ignored)
 {
-    start_with("port 7000\nhz 10\nappendonly yes\nhash-max-ziplist-entries 5\n"
+    start_with("port 7000\nhz 10\nsyslog-enabled yes\nhash-max-ziplist-entries 5\n"
                "maxmemory-policy allkeys-lru\n");
     config_report_ignored(config);
-    ck_assert_str_eq(text_of(&logged), "These settings are ignored and have no effect in Weir: "
-                                       "appendonly (stays \"no\"), maxmemory-policy (stays "
-                                       "\"noeviction\"), hash-max-listpack-entries, hz\n");
-    ck_assert_str_eq(get("appendonly"), "appendonly=no;");
+    ck_assert_str_eq(text_of(&logged),
+                     "These settings are ignored and have no effect in Weir: "
+                     "maxmemory-policy (stays \"noeviction\"), "
+                     "syslog-enabled (stays \"no\"), hash-max-listpack-entries, hz\n");
+    ck_assert_str_eq(get("syslog-enabled"), "syslog-enabled=no;");
     ck_assert_str_eq(get("maxmemory-policy"), "maxmemory-policy=noeviction;");
     ck_assert_str_eq(get("hash-max-*-entries"),
                      "hash-max-listpack-entries=5;hash-max-ziplist-entries=5;");
@@ -402,13 +405,25 @@ START_TEST(a_change_that_the_server_cannot_follow_is_undone)
 }
 END_TEST
 
+START_TEST(the_default_backlog_is_smaller_in_memory)
+{
+    start_with("appendonly no\n");
+    ck_assert_int_eq(settings->repl_backlog_size, 16 << 20);
+    ck_assert(set(WORDS("appendonly", "yes")));
+    ck_assert_int_eq(settings->repl_backlog_size, 1 << 30);
+    ck_assert(set(WORDS("repl-backlog-size", "2gb")));
+    ck_assert(set(WORDS("appendonly", "no")));
+    ck_assert_int_eq(settings->repl_backlog_size, (int64_t)2 << 30);
+}
+END_TEST
+
 START_TEST(setting_an_ignored_setting_is_logged_and_remembered)
 {
     start_with("");
-    ck_assert(set(WORDS("maxmemory", "1mb")));
+    ck_assert(set(WORDS("maxmemory-clients", "1mb")));
     ck_assert_int_eq(applied_count, 0);
-    ck_assert_str_eq(get("MaxMemory"), "MaxMemory=1048576;");
-    ASSERT_HAS(text_of(&logged), "no effect in Weir: maxmemory\n");
+    ck_assert_str_eq(get("MaxMemory-Clients"), "MaxMemory-Clients=1048576;");
+    ASSERT_HAS(text_of(&logged), "no effect in Weir: maxmemory-clients\n");
 }
 END_TEST
 
@@ -530,6 +545,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_refused_set_changes_nothing);
     tcase_add_test(tests, a_change_that_the_server_cannot_follow_is_undone);
     tcase_add_test(tests, setting_an_ignored_setting_is_logged_and_remembered);
+    tcase_add_test(tests, the_default_backlog_is_smaller_in_memory);
     tcase_add_test(tests, rewrite_changes_only_the_lines_that_differ);
     tcase_add_test(tests, rewrite_outranks_an_included_file_and_leaves_it_alone);
     tcase_add_test(tests, rewrite_keeps_what_it_does_not_know_and_mends_what_it_does);

@@ -10,6 +10,7 @@ import pytest
 from differential.request import Step
 from differential.sequence import generate
 from harness import Node
+from harness.storage import TINY_STORAGE
 
 # Entries are packed differently, so a limit in bytes would end blocks, and `~` trims, elsewhere.
 _NO_BYTE_LIMIT = ("--stream-node-max-bytes", "0")
@@ -17,7 +18,7 @@ _NO_BYTE_LIMIT = ("--stream-node-max-bytes", "0")
 # Flags that Weir and the real servers all take, then flags for Weir alone.
 CONFIGURATIONS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "default": (_NO_BYTE_LIMIT, ()),
-    "tiny-blocks": ((*_NO_BYTE_LIMIT, "--stream-node-max-entries", "3"), ()),
+    "tiny-blocks": ((*_NO_BYTE_LIMIT, "--stream-node-max-entries", "3"), TINY_STORAGE),
 }
 
 SEED_FACTOR = float(os.environ.get("WEIR_SEED_FACTOR", "1"))

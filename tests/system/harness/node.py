@@ -57,6 +57,8 @@ class Node:
         self.password: str | None = None
         self.dir = home / "data"
         self.dir.mkdir(parents=True)
+        # The log, the checkpoint and the block files of a Weir node.
+        self.storage = self.dir / "weir-data"
         self.host = HOST
         self._binary = kind.binary()
         if kind == REDIS_70:

@@ -1,0 +1,90 @@
+"""For tests about what a node keeps on disk."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness.node import Node
+from harness.state import differences, snapshot
+from harness.waiting import wait_until
+
+# With these, a few hundred writes go through several segments and checkpoints, and out of the cache.
+TINY_STORAGE = (
+    *("--auto-aof-rewrite-min-size", "16kb"),
+    *("--auto-aof-rewrite-percentage", "10"),
+    *("--stream-cache-size", "1kb"),
+)
+
+
+def figure(node: Node, name: str) -> int:
+    return int(node.info()[name])
+
+
+def file_bytes(node: Node, pattern: str = "*") -> int:
+    """The size of the node's files, some of which it may be removing."""
+    total = 0
+    for path in node.storage.glob(pattern):
+        try:
+            total += path.stat().st_size
+        except FileNotFoundError:
+            continue
+    return total
+
+
+def take_checkpoint(node: Node) -> None:
+    """Returns once a checkpoint with every earlier write is the current one."""
+    offset = figure(node, "master_repl_offset")
+    wait_until(lambda: "started" in str(node.call("BGREWRITEAOF")), "a checkpoint to begin")
+    wait_until(lambda: not figure(node, "aof_rewrite_in_progress"), "the checkpoint to end")
+    assert figure(node, "checkpoint_offset") >= offset
+
+
+def assert_survives_a_kill(node: Node) -> None:
+    before = snapshot(node)
+    node.kill()
+    node.start()
+    assert not differences(before, snapshot(node))
+
+
+class Syncs:
+    """Steers the syncs of the log of a node that is not started yet.
+
+    with syncs.held():
+        client.send("SET", "k", "v")
+    """
+
+    def __init__(self, node: Node) -> None:
+        self._control = node.dir.with_name("sync-control")
+        self._control.mkdir()
+        (self._control / "calls").touch()
+        shim, source = self._control / "shim.so", Path(__file__).with_name("sync_shim.c")
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", shim, source], check=True)
+        node.environment |= {
+            "LD_PRELOAD": str(shim),
+            "WEIR_SYNC_CONTROL": str(self._control),
+            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+        }
+
+    def begun(self) -> int:
+        return (self._control / "calls").stat().st_size
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """No sync that begins in the block ends in it."""
+        with self._marked("hold"):
+            yield
+
+    @contextmanager
+    def failing(self) -> Iterator[None]:
+        with self._marked("fail"):
+            yield
+
+    @contextmanager
+    def _marked(self, name: str) -> Iterator[None]:
+        (self._control / name).touch()
+        try:
+            yield
+        finally:
+            (self._control / name).unlink()
