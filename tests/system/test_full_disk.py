@@ -1,0 +1,144 @@
+"""A disk that fills up, slowly or at once. Each test mounts a small tmpfs, which needs root."""
+
+import errno
+import os
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from harness import Node, Servers, assert_same_data, is_error, wait_until
+from harness.storage import assert_survives_a_kill, figure, file_bytes
+from traffic import syncs
+
+MEGABYTE = 1024 * 1024
+DISK_BYTES = 16 * MEGABYTE
+ENTRY_BYTES = 4096
+
+
+@pytest.fixture
+def node(servers: Servers) -> Iterator[Node]:
+    """Started, on a small disk of its own."""
+    node = servers.create()
+    mount = ["mount", "-t", "tmpfs", "-o", f"size={DISK_BYTES}", "weir-test", str(node.dir)]
+    result = subprocess.run(mount, capture_output=True, text=True, check=False)
+    if result.returncode:
+        pytest.skip(f"cannot mount a tmpfs: {result.stderr.strip()}")
+    try:
+        node.start()
+        yield node
+    finally:
+        subprocess.run(["umount", "--lazy", str(node.dir)], check=True)
+
+
+def add(node: Node, key: str = "s") -> bool:
+    reply = node.call("XADD", key, "*", "f", os.urandom(ENTRY_BYTES))
+    assert isinstance(reply, bytes) or is_error(reply, "NOSPACE"), reply
+    return isinstance(reply, bytes)
+
+
+def take_all_space(node: Node, leave: int = 0) -> Path:
+    """As another program on the same disk might."""
+    ballast = node.dir / "ballast"
+    with ballast.open("ab", buffering=0) as file:
+        with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
+            for _ in range(DISK_BYTES // 4096 + 1):
+                file.write(bytes(4096))
+        file.truncate(file.tell() - leave)
+    return ballast
+
+
+def consume(node: Node, count: int) -> None:
+    entries = node.call("XREADGROUP", "GROUP", "g", "c", "COUNT", count, "STREAMS", "s", ">")[0][1]
+    assert node.call("XACK", "s", "g", *(entry[0] for entry in entries)) == count
+
+
+@pytest.mark.parametrize("streams", [1, 20])
+def test_a_stream_fills_the_disk_and_a_trim_gives_it_back(node: Node, streams: int) -> None:
+    keys = ["s", *(f"s{number}" for number in range(1, streams))]
+    assert node.call("XGROUP", "CREATE", "s", "g", 0, "MKSTREAM") == "OK"
+    added = 0
+
+    def is_full() -> bool:
+        """A refusal may pass, once a checkpoint lets segments go."""
+        nonlocal added
+        while add(node, keys[added % streams]):
+            added += 1
+            assert added * ENTRY_BYTES < DISK_BYTES
+        return added * ENTRY_BYTES > DISK_BYTES / 2
+
+    wait_until(is_full, lambda: f"half of the disk to hold data: {node.info('persistence')}")
+    assert sum(node.call("XLEN", key) for key in keys) == added
+    assert len(node.call("XRANGE", "s", "-", "+", "COUNT", 50)) == 50
+    consume(node, 50)
+    for key in keys:
+        assert node.call("XTRIM", key, "MAXLEN", 5) > 0
+    wait_until(
+        lambda: file_bytes(node, "blocks-*") < DISK_BYTES / 4,
+        lambda: f"the trim to give space back: {node.info('persistence')}",
+    )
+    for _ in range(200):
+        wait_until(lambda: add(node), "service to resume")
+    assert_survives_a_kill(node)
+
+
+def test_a_nearly_full_disk_refuses_only_growth(node: Node) -> None:
+    assert all(add(node) for _ in range(30))
+    assert node.call("XGROUP", "CREATE", "s", "g", 0) == "OK"
+    ballast = take_all_space(node, leave=MEGABYTE)
+    wait_until(lambda: figure(node, "disk_nearly_full"), "the server to notice")
+    assert is_error(node.call("XADD", "s", "*", "f", "v"), "NOSPACE The disk is nearly full")
+    assert is_error(node.call("SET", "k", "v"), "NOSPACE")
+    consume(node, 10)
+    assert node.call("XTRIM", "s", "MAXLEN", 20) == 10
+    assert_survives_a_kill(node)
+    assert not add(node)
+    ballast.unlink()
+    wait_until(lambda: add(node), "service to resume")
+    assert node.call("XLEN", "s") == 21
+
+
+def test_a_suddenly_full_disk_still_takes_acknowledgements_and_trims(node: Node) -> None:
+    assert all(add(node) for _ in range(30))
+    assert node.call("XGROUP", "CREATE", "s", "g", 0) == "OK"
+    ballast = take_all_space(node)
+    wait_until(lambda: not add(node), "a refusal")
+    consume(node, 10)
+    assert node.call("XTRIM", "s", "MAXLEN", 20) >= 10
+    assert len(node.call("XRANGE", "s", "-", "+")) == 20
+    assert node.call("BGREWRITEAOF") == "Background append only file rewriting started"
+    wait_until(lambda: not figure(node, "aof_rewrite_in_progress"), "the checkpoint to end")
+    ballast.unlink()
+    wait_until(lambda: add(node), "service to resume")
+    assert_survives_a_kill(node)
+
+
+def test_a_write_that_does_not_fit_waits_for_space(node: Node) -> None:
+    writer, value = node.connect(), os.urandom(DISK_BYTES + MEGABYTE)
+    writer.send("SET", "big", value)
+    wait_until(lambda: node.info()["aof_last_write_status"] == "err", "the log to stall")
+    assert is_error(node.call("DEL", "big"), "NOSPACE The disk is full")
+    assert not writer.has_input()
+    grow = ["mount", "-o", f"remount,size={8 * DISK_BYTES}", str(node.dir)]
+    subprocess.run(grow, check=True)
+    assert writer.read() == "OK"
+    wait_until(lambda: add(node), "service to resume")
+    node.kill()
+    node.start()
+    assert node.call("GET", "big") == value
+
+
+def test_a_full_replica_falls_behind_and_catches_up(servers: Servers, node: Node) -> None:
+    primary = servers.start()
+    assert node.call("REPLICAOF", *primary.address) == "OK"
+    assert add(primary)
+    assert_same_data(primary, node)
+    ballast = take_all_space(node)
+    assert all(add(primary) for _ in range(600))
+    wait_until(lambda: node.info()["aof_last_write_status"] == "err", "the log to stall")
+    assert node.call("XLEN", "s") >= 1
+    ballast.unlink()
+    assert_same_data(primary, node)
+    assert_survives_a_kill(node)
+    assert syncs(primary)[0] == 1
