@@ -20,22 +20,25 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
     parser.add_argument("scenarios", nargs="*", help=f"of {', '.join(SCENARIOS)}; default: all")
     parser.add_argument("--rounds", type=int, default=LEAST_ROUNDS, help="default: %(default)s")
-    parser.add_argument("--entries", type=int, default=2_000_000, help="default: %(default)s")
+    parser.add_argument("--entries", type=int, help="default: each scenario's own")
     arguments = parser.parse_args()
     if unknown := set(arguments.scenarios) - set(SCENARIOS):
         parser.error(f"no such scenario: {', '.join(sorted(unknown))}")
-    if arguments.rounds < LEAST_ROUNDS:
-        parser.error(f"--rounds must be at least {LEAST_ROUNDS}")
-    if arguments.entries <= 0 or arguments.entries % ENTRIES_UNIT:
+    compares = any(len(SCENARIOS[name].kinds) > 1 for name in arguments.scenarios or SCENARIOS)
+    if arguments.rounds < (least := LEAST_ROUNDS if compares else 1):
+        parser.error(f"--rounds must be at least {least}")
+    if arguments.entries is not None and (
+        arguments.entries <= 0 or arguments.entries % ENTRIES_UNIT
+    ):
         parser.error(f"--entries must be a positive multiple of {ENTRIES_UNIT}")
     return arguments
 
 
 def measure(scenario: Scenario, rounds: int, entries: int) -> dict[Kind, list[Figures]]:
     """The servers take turns, and turns at going first, so that drift weighs on both alike."""
-    results: dict[Kind, list[Figures]] = {WEIR: [], REDIS_88: []}
+    results: dict[Kind, list[Figures]] = {kind: [] for kind in scenario.kinds}
     for number in range(rounds):
-        for kind in (WEIR, REDIS_88) if number % 2 else (REDIS_88, WEIR):
+        for kind in scenario.kinds if number % 2 else reversed(scenario.kinds):
             with tempfile.TemporaryDirectory() as directory, Servers(Path(directory)) as servers:
                 results[kind].append(scenario.measure(servers, kind, entries))
     return results
@@ -46,18 +49,25 @@ def with_spread(values: list[float]) -> str:
     return f"{median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
 
 
-def report(scenario: Scenario, results: dict[Kind, list[Figures]]) -> bool:
-    """Prints the scenario's rows. False if it missed a target."""
+def report(scenario: Scenario, rounds: int, entries: int) -> bool:
+    """Measures the scenario and prints its rows. False if it missed a target."""
+    results = measure(scenario, rounds, entries)
     all_met = True
     for index, figure in enumerate(results[WEIR][0]):
-        weir, redis = ([one[figure] for one in results[kind]] for kind in (WEIR, REDIS_88))
-        ratio = median(weir) / median(redis)
-        verdict = f"{ratio:.2f}"
-        if target := scenario.targets.get(figure):
-            all_met &= ratio <= target
-            verdict += f" (target {target:.2f}: {'met' if ratio <= target else 'MISSED'})"
-        summary = "" if index else scenario.summary
-        cells = (summary, figure, with_spread(weir), with_spread(redis), verdict)
+        weir, redis = ([one[figure] for one in results.get(kind, [])] for kind in (WEIR, REDIS_88))
+        verdict, is_met = "", True
+        if redis:
+            ratio = median(weir) / median(redis)
+            verdict = f"{ratio:.2f}"
+            if target := scenario.targets.get(figure):
+                is_met = ratio <= target
+                verdict += f" (target {target:.2f}: {'met' if is_met else 'MISSED'})"
+        if limit := scenario.limits(entries).get(figure):
+            is_met = max(weir) < limit
+            verdict = f"(target under {limit}: {'met' if is_met else 'MISSED'})"
+        all_met &= is_met
+        summary = "" if index else f"{scenario.summary}; {entries:,} entries"
+        cells = (summary, figure, with_spread(weir), with_spread(redis) if redis else "", verdict)
         print(f"| {' | '.join(cells)} |", flush=True)
     return all_met
 
@@ -65,13 +75,13 @@ def report(scenario: Scenario, results: dict[Kind, list[Figures]]) -> bool:
 def main() -> int:
     arguments = parse_arguments()
     print(
-        f"Medians (least to most) of {arguments.rounds} rounds of {arguments.entries:,} entries; "
+        f"Medians (least to most) of {arguments.rounds} rounds; "
         f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f} at the start.\n\n"
         "| Scenario | Figure | Weir | Redis 8.8 | Ratio |\n|---|---|---|---|---|",
         flush=True,
     )
     chosen = [SCENARIOS[name] for name in arguments.scenarios or SCENARIOS]
-    met = [report(one, measure(one, arguments.rounds, arguments.entries)) for one in chosen]
+    met = [report(one, arguments.rounds, arguments.entries or one.entries) for one in chosen]
     return 0 if all(met) else 1
 
 

@@ -10,6 +10,11 @@ from harness import Node
 CPU = "CPU, µs an entry"
 RATE = "thousand entries a second"
 MEMORY = "RAM, bytes an entry"
+PEAK = "peak RSS, MB"
+BLOCKS = "block files, bytes an entry"
+RESTART = "restart, seconds"
+STREAM_MEMORY = "RAM, bytes a stream"
+FILES = "files"
 
 Figures = dict[str, float]
 
@@ -27,6 +32,11 @@ def cpu_seconds(pid: int) -> float:
 
 def resident_bytes(pid: int) -> int:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def peak_resident_bytes(pid: int) -> int:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
 
 
 def load(node: Node, workload: str, entries: int, connections: int, pipeline: int) -> Figures:

@@ -14,6 +14,7 @@ enum {
     ENTRY_FIELDS = 5,
     RANGE_COUNT = 1000,
     GROUP_COUNT = 100,
+    SMALL_STREAMS = 100000,
 };
 
 void die(const char *format, ...)
@@ -91,7 +92,7 @@ static void expect_entries(struct client *client, const redisReply *reply, size_
 }
 
 /* An order event: 126 bytes of names and values on average. */
-static void request_add(struct client *client)
+static void add_order(struct client *client, const char *stream)
 {
     static const char *const statuses[] = {"created",   "paid",      "packed",
                                            "delivered", "cancelled", "refunded"};
@@ -110,9 +111,29 @@ static void request_add(struct client *client)
     snprintf(path, sizeof path, "/api/v2/shops/%u/orders/%u/checkout",
              (unsigned)(next_random(client) % 1000), (unsigned)(next_random(client) % 1000000));
     const char *status = statuses[next_random(client) % COUNT_OF(statuses)];
-    const char *words[] = {"XADD",   STREAM, "*",      "order_id", order,  "user_id", user,
+    const char *words[] = {"XADD",   stream, "*",      "order_id", order,  "user_id", user,
                            "status", status, "amount", amount,     "path", path};
     send_command(client, words, COUNT_OF(words));
+}
+
+static void request_add(struct client *client)
+{
+    add_order(client, STREAM);
+}
+
+/* The clients share the turn, so that every stream gets as many entries as any other. */
+static void request_spread(struct client *client)
+{
+    static unsigned turn;
+    char stream[24];
+    snprintf(stream, sizeof stream, STREAM ":%u", turn++ % SMALL_STREAMS);
+    add_order(client, stream);
+}
+
+static void check_spread(struct client *client, const redisReply *reply)
+{
+    client->last_id = (struct entry_id){0};
+    expect_newer_id(client, reply);
 }
 
 static void request_range(struct client *client)
@@ -167,6 +188,7 @@ static void check_group_read(struct client *client, const redisReply *reply)
 /* The readers each go on from their last reply, so they take a pipeline of 1. */
 static const struct workload workloads[] = {
     {"xadd", 1, request_add, expect_newer_id},
+    {"xadd-spread", 1, request_spread, check_spread},
     {"xrange", RANGE_COUNT, request_range, check_range},
     {"xreadgroup", GROUP_COUNT, request_group_read, check_group_read},
 };
