@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -51,12 +52,22 @@ static bool succeeded(int64_t status, const char *action, const struct disk *dis
     return status >= 0;
 }
 
-static bool synced(int status, const struct disk *disk, const char *name, struct failure *failure)
+static bool synced(int status, struct disk *disk, const char *name, struct failure *failure)
 {
-    if (!succeeded(status, "sync", disk, name, failure)) {
-        failure->code = EIO;
+    if (succeeded(status == 0 && disk->is_failing ? -EIO : status, "sync", disk, name, failure)) {
+        return true;
     }
-    return status >= 0;
+    failure->code = EIO;
+    if (!atomic_exchange(&disk->is_failing, true)) {
+        disk->failure = *failure;
+        disk->has_failure = true;
+    }
+    return false;
+}
+
+const struct failure *disk_failure(const struct disk *disk)
+{
+    return disk->has_failure ? &disk->failure : NULL;
 }
 
 bool file_damaged(const struct file *file, uint64_t position, struct failure *failure,

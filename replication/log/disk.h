@@ -54,7 +54,15 @@ struct disk_operations {
 struct disk {
     const struct disk_operations *operations;
     const char *path; /* For messages. */
+    /* Private, and zero at first. */
+    _Atomic bool is_failing;
+    _Atomic bool has_failure;
+    struct failure failure;
 };
+
+/* NULL until a sync has failed, on any thread. The kernel may then have dropped what it could not
+ * write, and would not say so twice, so every later sync fails too. */
+const struct failure *disk_failure(const struct disk *disk);
 
 struct file_name {
     char text[48];

@@ -86,7 +86,13 @@ static int write_file(struct disk *disk, int handle, uint64_t position, const st
 static int sync_file(struct disk *disk, int handle)
 {
     (void)disk;
-    return or_errno(fdatasync(handle));
+    int status = or_errno(fdatasync(handle));
+    if (status < 0) {
+        /* Linux keeps the pages that it could not write, as clean ones. The next start must not
+         * read them and take them for durable. If this fails too, nothing more can be done. */
+        (void)posix_fadvise(handle, 0, 0, POSIX_FADV_DONTNEED);
+    }
+    return status;
 }
 
 static int64_t measure_file(struct disk *disk, int handle)

@@ -233,6 +233,10 @@ bool durability_turn(struct durability *durability)
 {
     struct services *services = durability->services;
     struct failure failure;
+    if (services->disk && disk_failure(services->disk)) {
+        services_fail(services, disk_failure(services->disk));
+        return false;
+    }
     if (services->replication->must_reload) {
         checkpointer_cancel(durability->checkpointer);
         if (block_store_is_idle(services->store) && !recovery_reload(durability, &failure)) {
