@@ -1,0 +1,14 @@
+# The linker takes a file from the library only for a symbol that is still missing, so the stand-ins
+# here keep the real edge out.
+file(GLOB simulator CONFIGURE_DEPENDS *.c)
+add_executable(weir-sim ${simulator})
+target_link_libraries(weir-sim PRIVATE weir)
+if(NOT WEIR_SANITIZE)
+  target_link_libraries(weir-sim PRIVATE PkgConfig::JEMALLOC)
+endif()
+
+add_test(NAME sim_power_loss COMMAND weir-sim power-loss --seeds 2000 --coverage)
+foreach(class log appends checkpoint generation directory)
+  add_test(NAME sim_needs_${class}_syncs
+           COMMAND weir-sim power-loss --ignore-sync ${class} --expect-failure)
+endforeach()

@@ -1,0 +1,61 @@
+/* A whole server on a simulated host. It does what server/event_loop.c does for a real one. */
+#pragma once
+
+#include <uv.h>
+
+#include "server/commands/services.h"
+#include "server/commands/settings_store.h"
+#include "tests/sim/fake_disk.h"
+#include "tests/sim/wire.h"
+
+enum {
+    NODE_PORT = 6379
+};
+
+/* The host name of node N is this and then N. */
+#define NODE_PREFIX "node"
+
+struct node {
+    int host;
+    char name[8];
+    bool is_up;
+    struct services services; /* While it is up. */
+    struct fake_disk disk;
+    /* Its clocks. A scenario may move the calendar at any time. */
+    int64_t calendar_bias_us;
+    int64_t monotonic_bias_us;
+    int64_t drift_per_thousand;
+    /* Called, with the node as its context, whenever it has stopped. */
+    action *on_stopped;
+    void *owner;
+
+    /* For the stand-ins for its edge. */
+    struct process process;
+    uv_loop_t loop; /* Only its `data` is used, which is the node. */
+    int64_t usual_work_us;
+    /* Private. */
+    struct config *config;
+    struct settings_store store;
+    int64_t turn_us;
+    uint64_t turn_serial;
+    bool has_finished;
+    bool must_stop;
+};
+
+/* `options` are those of the command line, with spaces between them. The node is not started. */
+struct node *node_new(int host, const char *options);
+
+/* A start or a stop that no injected fault explains fails the run. So does any report of damage,
+ * and going on after a failed sync. */
+void node_start(struct node *node);
+
+/* `fate` is a power cut, which a node that is down can have too, or a kill. */
+void node_crash(struct node *node, enum fault fate);
+
+/* As SIGTERM does. */
+void node_terminate(struct node *node);
+
+void node_freeze(struct node *node, int64_t duration_us);
+
+/* Makes the server's log part of the trace. */
+void nodes_capture_log(bool tracing);

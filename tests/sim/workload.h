@@ -1,0 +1,26 @@
+/* Simulated clients. Each writer pipelines errands on keys of its own, so that their order is
+ * known, and readers audit those keys meanwhile. Ledgers judge every reply. */
+#pragma once
+
+#include "tests/sim/world.h"
+
+struct workload_options {
+    int node_count;
+    /* The host that a client now takes for the primary. */
+    int (*find_primary)(void *context);
+    void *context;
+    int64_t duration_us;
+    size_t errands; /* About as many are sent in that time, if nothing goes wrong. */
+    bool allows_refusals;
+};
+
+struct workload *workload_start(struct workload_options options);
+
+/* Ends the writing, and runs the world until the primary has accounted for every errand. */
+bool workload_settle(struct workload *workload);
+
+/* After that: runs the world until `host` has shown its data, which must be just what it should. */
+bool workload_verify(struct workload *workload, int host);
+
+/* Sends one command on a connection of its own, and ignores the outcome. */
+void send_and_forget(int host, const char *command);
