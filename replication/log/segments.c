@@ -453,13 +453,25 @@ static bool settle_files(const struct log_files *files, struct failure *failure)
     return settled && disk_sync(files->disk, failure);
 }
 
+/* A torn write may have grown the tail until it took the space that a new segment needs. */
+static bool shrink_tail(struct segments *segments, struct failure *failure)
+{
+    const struct open_segment *tail = &segments->current;
+    uint64_t needed = segments->position + FRAME_HEADER_SIZE;
+    uint64_t kept = needed > tail->header.size ? needed : tail->header.size;
+    uint64_t size = 0;
+    return file_size(&tail->file, &size, failure) &&
+           (size <= kept || file_resize(&tail->file, kept, failure));
+}
+
 /* Sound frames may lie beyond a torn one, and must never be taken for the successors of new ones.
  * So the tail gets one frame more, which leads away from them. */
 static bool leave_tail(struct segments *segments, const struct history *history,
                        struct failure *failure)
 {
     struct file *tail = &segments->current.file;
-    if (!create_segment(segments->files.disk, &segments->spare, failure) ||
+    if (!shrink_tail(segments, failure) ||
+        !create_segment(segments->files.disk, &segments->spare, failure) ||
         !write_frame(segments, FRAME_NEXT, SLICE(""), segments->committed, failure) ||
         !sync_now(segments, failure) || !file_resize(tail, segments->position, failure)) {
         return false;
