@@ -61,8 +61,12 @@ bool admit(const struct client *client, const struct request *request,
         return fail(refusal, "ERR Command not allowed inside a transaction");
     }
     unsigned flags = admission_flags(client, command);
-    if ((flags & COMMAND_WRITE) && (!replication_accepts_writes(services->replication, refusal) ||
-                                    !durability_admits(services->durability, flags, refusal))) {
+    if ((flags & COMMAND_WRITE) && !replication_accepts_writes(services->replication, refusal)) {
+        return false;
+    }
+    if ((flags & (COMMAND_WRITE | COMMAND_DENYOOM)) &&
+        !replication_is_replica(services->replication) &&
+        !durability_admits(services->durability, flags, refusal)) {
         return false;
     }
     if (client->subscriptions && !client->reply.resp3 &&

@@ -5,6 +5,7 @@ WEIR_KILL_ROUNDS sets the number of kills under load.
 
 import os
 import random
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -200,3 +201,50 @@ def test_a_replica_beyond_the_backlog_gets_a_full_sync_that_survives_a_kill(
         assert_same_data(primary, replica)
         assert syncs(primary) == expected
         replica.kill()
+
+
+def test_a_real_replica_continues_when_both_ends_restart(
+    servers: Servers, primary: Node, peer_kind: Kind
+) -> None:
+    replica = servers.replica_of(primary, kind=peer_kind)
+    write_mix(primary, 1)
+    wait_for_catch_up(primary, replica)
+    assert replica.call("SAVE") == "OK"
+    replica.kill()
+    write_mix(primary, 2)
+    primary.kill()
+    primary.start()
+    replica.start()
+    write_mix(primary, 3)
+    assert_same_data(primary, replica)
+    assert syncs(primary) == (0, 1)
+
+
+@pytest.mark.parametrize("is_ahead", [False, True])
+def test_a_killed_primary_returns_as_a_replica(
+    primary: Node, replica: Node, is_ahead: bool
+) -> None:
+    assert primary.call("CONFIG", "SET", "repl-ping-replica-period", 1000) == "OK"
+    write_mix(primary, 1)
+    wait_for_catch_up(primary, replica)
+    assert replica.call("REPLICAOF", "NO", "ONE") == "OK"
+    if is_ahead:
+        assert primary.call("SET", "undone", 1) == "OK"
+    primary.kill()
+    write_mix(replica, 2)
+    for _ in range(2):
+        primary.start("--replicaof", *replica.address)
+        assert_same_data(replica, primary)
+        primary.kill()
+    assert syncs(replica) == ((1, 1) if is_ahead else (0, 2))
+
+
+def test_a_replay_decides_nothing_by_the_clock(weir: Node) -> None:
+    commands: list[tuple[Argument, ...]] = [("MULTI",)]
+    for key in ("kept", "gone"):
+        commands += [("SET", key, 1, "PX", 50), ("INCR", key)]
+    weir.connect().pipeline([*commands, ("PERSIST", "kept"), ("EXEC",)])
+    weir.kill()
+    time.sleep(0.05)  # Load can only make the deadline older.
+    weir.start()
+    assert weir.call("MGET", "kept", "gone") == [b"2", None]

@@ -2,8 +2,9 @@
 
 import errno
 import os
+import signal
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
@@ -142,3 +143,41 @@ def test_a_full_replica_falls_behind_and_catches_up(servers: Servers, node: Node
     assert_same_data(primary, node)
     assert_survives_a_kill(node)
     assert syncs(primary)[0] == 1
+
+
+@pytest.mark.parametrize("ending", [Node.stop, Node.kill])
+def test_a_server_restarts_on_a_full_disk(node: Node, ending: Callable[[Node], None]) -> None:
+    assert all(add(node) for _ in range(30))
+    take_all_space(node)
+    ending(node)
+    node.start()
+    assert node.call("XTRIM", "s", "MAXLEN", 20) == 10
+    assert not add(node)
+
+
+def test_a_stop_while_the_log_waits_for_space_acknowledges_nothing(node: Node) -> None:
+    assert add(node)
+    writer = node.connect()
+    writer.send("SET", "big", bytes(DISK_BYTES))
+    wait_until(lambda: node.info()["aof_last_write_status"] == "err", "the log to stall")
+    node.send_signal(signal.SIGTERM)
+    assert node.wait_for_exit() == 1
+    assert writer.read_until_closed() == b""
+    node.start()
+    assert node.call("KEYS", "*") == [b"s"]
+    wait_until(lambda: add(node), "service to resume")
+
+
+def test_appendonly_is_turned_on_once_there_is_space(node: Node) -> None:
+    assert node.call("CONFIG", "SET", "appendonly", "no") == "OK"
+    assert all(add(node) for _ in range(30))
+    wait_until(lambda: "log_bytes" not in node.info(), "the log to close")
+    ballast = take_all_space(node)
+    assert node.call("CONFIG", "SET", "appendonly", "yes") == "OK"
+    assert is_error(node.call("SET", "k", "v"), "MISCONF")
+    assert node.call("XLEN", "s") == 30
+    ballast.unlink()
+    for value in ("no", "yes"):  # Rather than wait for the next attempt.
+        assert node.call("CONFIG", "SET", "appendonly", value) == "OK"
+    assert node.call("SET", "k", "v") == "OK"
+    assert_survives_a_kill(node)

@@ -185,6 +185,7 @@ def test_maxmemory_refuses_growth_and_evicts_nothing(weir: Node) -> None:
 
     assert weir.call("CONFIG", "SET", "maxmemory", 1) == "OK"
     assert is_error(weir.call("XADD", "s", "*", "f", "v"), "OOM")
+    assert is_error(weir.call("SUBSCRIBE", "channel"), "OOM")
     replies = weir.connect().pipeline([("MULTI",), ("INCR", "n"), ("EXEC",)])
     assert is_error(replies[1], "OOM") and is_error(replies[2], "EXECABORT")
     assert len(weir.call("XREADGROUP", "GROUP", "g", "c", "STREAMS", "s", ">")[0][1]) == 3
@@ -201,3 +202,15 @@ def test_maxmemory_does_not_stop_a_replica_or_a_replay(servers: Servers, primary
     write_mix(primary, 1)
     assert_same_data(primary, replica)
     assert_survives_a_kill(replica)
+
+
+def test_appendonly_is_turned_off_while_a_replica_reads_the_segments(
+    primary: Node, replica: Node
+) -> None:
+    replica.pause()
+    for index in range(100):  # More than the sockets and the log's memory hold.
+        assert primary.call("SET", index % 3, os.urandom(MEGABYTE // 4)) == "OK"
+    assert primary.call("CONFIG", "SET", "appendonly", "no") == "OK"
+    wait_for_log(primary, False)
+    replica.resume()
+    assert_same_data(primary, replica)

@@ -122,6 +122,9 @@ bool durability_admits(const struct durability *durability, unsigned flags, stru
     if (grows && maxmemory && memory_used() > (size_t)maxmemory) {
         return fail(refusal, "OOM command not allowed when used memory > 'maxmemory'.");
     }
+    if (!(flags & COMMAND_WRITE)) {
+        return true;
+    }
     if (!segments) {
         return !durability->start_failed ||
                fail(refusal, "MISCONF appendonly is on, but the log could not be started on disk. "
@@ -211,6 +214,7 @@ static void follow_setting(struct durability *durability)
     struct failure failure;
     if (!services->settings->appendonly) {
         durability->start_failed = false;
+        durability->start_again_ms = 0;
         if (log->segments && durability_is_idle(durability)) {
             replication_abandon_sync(services->replication);
             durability_finish(durability);
