@@ -4,6 +4,7 @@
 #include "proto/logger.h"
 #include "server/config/config.h"
 #include "server/event_loop.h"
+#include "server/offline.h"
 #include "server/process.h"
 
 static int print(struct slice text)
@@ -16,12 +17,18 @@ static int print_help(void)
 {
     struct buffer text = {0};
     buffer_append(&text, SLICE("Usage: weir-server [FILE] [--name value ...]\n"
+                               "       weir-server --check | --repair [FILE] [--name value ...]\n"
                                "       weir-server --help | --version\n"
                                "\n"
                                "Runs a Weir server. FILE is in the format of redis.conf, and each\n"
                                "--name overrides the setting of that name. For example:\n"
                                "\n"
                                "  weir-server --port 6380 --replicaof 127.0.0.1 6379\n"
+                               "\n"
+                               "--check verifies the data in dir and changes nothing. It exits\n"
+                               "with 0 if all is sound, 1 on damage and 2 if it cannot tell.\n"
+                               "--repair salvages damaged data, keeps the original files and says\n"
+                               "what is lost. The server must be stopped for both.\n"
                                "\n"
                                "Settings:\n"));
     config_describe(&text);
@@ -40,11 +47,43 @@ static bool serve(struct config *config, struct failure *failure)
     log_notice("Weir " WEIR_VERSION " is starting in %s", settings->dir);
     config_report_ignored(config);
     if (!event_loop_run(config, random, failure)) {
-        return false;
+        return failure->code == FAILURE_DAMAGE &&
+               fail(failure,
+                    "%s. \"weir-server --check\" names every fault, and \"weir-server --repair\" "
+                    "salvages what it can",
+                    failure->message);
     }
     process_finish(settings);
     log_notice("Stopped");
     return true;
+}
+
+static int work_offline(enum offline_task task, int count, char **arguments)
+{
+    struct failure failure;
+    struct config *config = config_load(count, arguments, &failure);
+    enum offline_result result = OFFLINE_FAILED;
+    if (config) {
+        result = offline_run(task, config_settings(config), &failure);
+        config_free(config);
+    }
+    if (result == OFFLINE_FAILED) {
+        process_report_failure(&failure);
+    }
+    return (int)result;
+}
+
+/* The flag may stand anywhere, and is taken out of the arguments. */
+static bool take_flag(int *count, char **arguments, const char *flag)
+{
+    for (int index = 1; index < *count; index++) {
+        if (strcmp(arguments[index], flag) == 0) {
+            memmove(arguments + index, arguments + index + 1,
+                    (size_t)((*count)-- - index) * sizeof *arguments);
+            return true;
+        }
+    }
+    return false;
 }
 
 int main(int count, char **arguments)
@@ -55,6 +94,12 @@ int main(int count, char **arguments)
     }
     if (slice_is(first, "--version") || slice_is(first, "-v")) {
         return print(SLICE("weir-server " WEIR_VERSION "\n"));
+    }
+    if (take_flag(&count, arguments, "--check")) {
+        return work_offline(OFFLINE_CHECK, count - 1, arguments + 1);
+    }
+    if (take_flag(&count, arguments, "--repair")) {
+        return work_offline(OFFLINE_REPAIR, count - 1, arguments + 1);
     }
     struct failure failure;
     struct config *config = config_load(count - 1, arguments + 1, &failure);

@@ -25,13 +25,6 @@ struct walk {
     uint64_t end;
 };
 
-static bool follows(const struct walk *walk, const struct frame *frame, uint64_t position)
-{
-    bool cuts = position == SEGMENT_HEADER_SIZE && frame->kind == FRAME_HISTORY &&
-                frame->offset < walk->end;
-    return frame->serial == walk->serial + 1 && (frame->offset == walk->end || cuts);
-}
-
 static bool take(struct walk *walk, const struct frame *frame, uint64_t position,
                  struct failure *failure)
 {
@@ -70,7 +63,7 @@ static enum frame_status walk_segment(struct walk *walk, struct failure *failure
             return status;
         }
         /* A write that failed for want of space, and was tried again, can leave such a frame. */
-        if (walk->has_frame && !follows(walk, &frame, position)) {
+        if (walk->has_frame && !frame_follows(&frame, position, walk->serial, walk->end)) {
             walk->reader.position = position;
             return FRAME_NONE;
         }

@@ -25,7 +25,7 @@ bool checkpoint_read_head(const struct file *file, struct checkpoint_head *head,
                           struct failure *failure);
 
 /* Loads into an empty keyspace, and makes its store. After a failure the store may be NULL, and the
- * keyspace holds what came before the fault. Checks that each block file is there and is long
+ * keyspace holds the whole keys before the fault. Checks that each block file is there and is long
  * enough, and changes no file. Files of the family that the checkpoint does not need are removed by
  * the store's first write or turn, and their numbers are not used again. */
 bool checkpoint_read(const struct file *file, struct keyspace *keyspace,

@@ -4,6 +4,10 @@
 #include "proto/checkpoint.pb-c.h"
 #include "server/storage/record_file.h"
 
+enum {
+    STRING_PIECE_BYTES = 1024 * 1024
+};
+
 extern const struct record_format checkpoint_format;
 
 /* WRITE_RECORD(writer, GROUP, group, &message) */

@@ -15,6 +15,7 @@ struct input {
     /* What the next record may belong to. */
     unsigned database;
     struct key *string;
+    struct key *stream_key;
     struct stream *stream;
     bool takes_blocks;
     struct group *group;
@@ -72,6 +73,7 @@ static bool begin_key(struct input *input, unsigned database, struct slice name,
     input->key_count++;
     input->database = database;
     input->string = NULL;
+    input->stream_key = NULL;
     input->stream = NULL;
     input->group = NULL;
     return true;
@@ -106,6 +108,7 @@ static bool read_stream(struct input *input, const Weir__StreamKey *message)
     input->takes_blocks = true;
     keyspace_insert(input->keyspace, input->database, key_new_stream(name, input->stream),
                     message->expiry_ms);
+    input->stream_key = keyspace_find(input->keyspace, input->database, name);
     return true;
 }
 
@@ -214,6 +217,17 @@ static bool read_records(struct input *input)
     return false;
 }
 
+/* More of a stream may have followed, and of a string whose last piece was full. */
+static void drop_unfinished_key(struct input *input)
+{
+    size_t length = input->string ? key_string(input->string).length : 0;
+    struct key *key =
+        length && length % STRING_PIECE_BYTES == 0 ? input->string : input->stream_key;
+    if (key) {
+        keyspace_delete(input->keyspace, input->database, key);
+    }
+}
+
 bool checkpoint_read(const struct file *file, struct keyspace *keyspace,
                      struct block_store_limits limits, struct block_store **store,
                      struct failure *failure)
@@ -225,6 +239,9 @@ bool checkpoint_read(const struct file *file, struct keyspace *keyspace,
         input.store = block_store_new(file->disk, family, keyspace, limits);
     }
     bool sound = input.store && read_records(&input);
+    if (!sound) {
+        drop_unfinished_key(&input);
+    }
     record_reader_free(&input.reader);
     *store = input.store;
     return sound;

@@ -11,7 +11,6 @@ const struct record_format checkpoint_format = {"WEIRCKP\n", 1,
                                                 &weir__checkpoint_record__descriptor};
 
 enum {
-    STRING_PIECE_BYTES = 1024 * 1024,
     PENDING_PIECE_ENTRIES = 512,
 };
 

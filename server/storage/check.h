@@ -1,0 +1,30 @@
+/* Verifies a data directory that no server is using, and changes nothing. Blocks. */
+#pragma once
+
+#include "replication/log/audit.h"
+#include "server/storage/generation.h"
+
+/* Takes a line for the operator, without its newline. */
+typedef __attribute__((format(printf, 1, 2))) void report_line(const char *format, ...);
+
+struct check_options {
+    unsigned databases;
+    uint64_t cache_bytes;
+    report_line *report;
+};
+
+struct findings {
+    uint64_t faults;
+    bool has_head;
+    struct checkpoint_head head;
+    bool is_checkpoint_sound;
+    size_t keys; /* Of the checkpoint, before any fault. */
+    bool are_blocks_sound;
+    uint64_t generation; /* Of the log that was read. */
+    struct log_audit log;
+};
+
+/* Reports each fault, then a summary. Damage is no failure; a directory that has no data, a newer
+ * format or a file that cannot be read is one. */
+bool check_directory(struct disk *disk, const struct check_options *options, struct findings *out,
+                     struct failure *failure);
