@@ -10,7 +10,7 @@ from harness.node import Node
 from harness.state import differences, snapshot
 from harness.waiting import wait_until
 
-# With these, a few hundred writes go through several segments and checkpoints, and out of the cache.
+# With these, a few hundred writes pass through several checkpoints, and out of the cache.
 TINY_STORAGE = (
     *("--auto-aof-rewrite-min-size", "16kb"),
     *("--auto-aof-rewrite-percentage", "10"),
