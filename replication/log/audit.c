@@ -20,9 +20,9 @@ struct walk {
     uint64_t serial; /* Of the last frame. */
     uint64_t last_end;
     bool is_adrift;  /* Whether the next frame has none before it to follow. */
-    bool is_aligned; /* Whether `begun` starts where a run does. */
-    uint64_t offset; /* Of `begun`. */
-    struct buffer begun;
+    bool is_aligned; /* Whether `batch` starts where a run does. */
+    uint64_t offset; /* Of `batch`. */
+    struct buffer batch;
     struct run_scanner scanner;
 };
 
@@ -72,8 +72,7 @@ static bool look_ahead(struct walk *walk, struct segment *segment)
 static void lose_alignment(struct walk *walk)
 {
     walk->is_aligned = false;
-    walk->begun.length = 0;
-    run_scanner_free(&walk->scanner);
+    walk->batch.length = 0;
 }
 
 /* Of the walk's failure. */
@@ -113,23 +112,21 @@ static void take_run(struct walk *walk, struct slice run, uint64_t position)
     walk->offset += run.length;
 }
 
-static void scan(struct walk *walk, struct slice bytes, uint64_t position)
+/* At the end of a batch, which is the frame at `position`. */
+static void scan(struct walk *walk, uint64_t position)
 {
-    struct buffer *begun = &walk->begun;
-    buffer_append(begun, bytes);
-    struct slice rest = buffer_slice(begun);
+    struct slice rest = buffer_slice(&walk->batch);
     struct slice run;
     struct failure cause;
     enum parse_status status;
     while ((status = run_scan(&walk->scanner, &rest, &run, &cause)) == PARSE_COMPLETE) {
         take_run(walk, run, position);
     }
-    if (status != PARSE_INCOMPLETE) {
-        fail(&cause, "a frame holds no sound run: %s", cause.message);
+    if (rest.length) {
+        fail(&cause, "a batch does not hold whole runs: %s",
+             status == PARSE_INCOMPLETE ? "it ends inside one" : cause.message);
         report_at(walk, position, cause.message);
-        lose_alignment(walk);
-    } else if (rest.length < begun->length) {
-        buffer_drop_front(begun, begun->length - rest.length);
+        run_scanner_free(&walk->scanner);
     }
 }
 
@@ -147,7 +144,7 @@ static void find_runs(struct walk *walk, const struct frame *frame, uint64_t pos
     uint64_t from = frame->offset < limit ? frame->offset : limit;
     uint64_t end = frame_end(frame) < limit ? frame_end(frame) : limit;
     uint64_t boundary = walk->auditor.boundary;
-    if (walk->offset + walk->begun.length != from) {
+    if (walk->offset + walk->batch.length != from) {
         lose_alignment(walk);
     }
     if (!walk->is_aligned && from <= boundary && boundary <= end) {
@@ -155,13 +152,11 @@ static void find_runs(struct walk *walk, const struct frame *frame, uint64_t pos
         from = boundary;
     }
     if (walk->is_aligned && from < end) {
-        scan(walk, (struct slice){frame->payload.data + (from - frame->offset), end - from},
-             position);
+        buffer_append(&walk->batch,
+                      (struct slice){frame->payload.data + (from - frame->offset), end - from});
     }
     if (frame->kind != FRAME_PART) {
-        if (walk->begun.length) {
-            report_at(walk, position, "a frame ends inside a run");
-        }
+        scan(walk, position);
         align(walk, end);
         walk->audit->end = end;
     }
@@ -178,7 +173,7 @@ static void take(struct walk *walk, const struct frame *frame, uint64_t position
     if (frame->kind == FRAME_HISTORY && !history_decode(frame->payload, &history)) {
         report_at(walk, position, "a frame holds no sound history");
     }
-    if (position == SEGMENT_HEADER_SIZE && !walk->begun.length) {
+    if (position == SEGMENT_HEADER_SIZE && !walk->batch.length) {
         align(walk, frame->offset < limit ? frame->offset : limit);
     }
     find_runs(walk, frame, position, limit);
@@ -306,7 +301,7 @@ bool log_audit(struct disk *disk, uint64_t generation, struct log_auditor audito
     out->is_end_unknown = walk.is_adrift;
     frame_reader_close(&walk.reader);
     run_scanner_free(&walk.scanner);
-    buffer_free(&walk.begun);
+    buffer_free(&walk.batch);
     memory_free(walk.segments.items);
     return read;
 }

@@ -1,0 +1,66 @@
+#include "proto/random.h"
+#include "replication/log/gate.h"
+#include "tests/unit/unit.h"
+
+START_TEST(a_ticket_passes_when_its_offset_is_committed)
+{
+    struct gate gate = {0};
+    uint64_t first = gate_issue(&gate, 10);
+    ck_assert_uint_eq(gate_issue(&gate, 10), first);
+    uint64_t second = gate_issue(&gate, 20);
+    gate_advance(&gate, 9);
+    ck_assert_uint_lt(gate.passed, first);
+    gate_advance(&gate, 19);
+    ck_assert(first <= gate.passed && gate.passed < second);
+    gate_advance(&gate, 20);
+    ck_assert_uint_eq(gate.passed, second);
+}
+END_TEST
+
+START_TEST(a_lower_offset_waits_its_turn)
+{
+    struct gate gate = {0};
+    gate_issue(&gate, 100);
+    uint64_t lower = gate_issue(&gate, 0);
+    gate_advance(&gate, 99);
+    ck_assert_uint_lt(gate.passed, lower);
+}
+END_TEST
+
+START_TEST(no_ticket_passes_early_and_all_pass_in_the_end)
+{
+    enum {
+        COUNT = 10 * MOST_GATE_WAITS
+    };
+    struct random random = {(uint64_t)_i};
+    struct gate gate = {0};
+    struct gate_wait issued[COUNT];
+    uint64_t offset = 0;
+    uint64_t committed = 0;
+    uint64_t rarity = 1 + random_below(&random, 3 * (uint64_t)MOST_GATE_WAITS);
+    for (size_t count = 0; count < COUNT; count++) {
+        offset += random_below(&random, 5);
+        issued[count] = (struct gate_wait){gate_issue(&gate, offset), offset};
+        ck_assert(!count || issued[count].ticket >= issued[count - 1].ticket);
+        if (random_below(&random, rarity) == 0) {
+            committed += random_below(&random, offset - committed + 1);
+            gate_advance(&gate, committed);
+        }
+        size_t index = 0;
+        while (index <= count &&
+               (issued[index].ticket > gate.passed || issued[index].offset <= committed)) {
+            index++;
+        }
+        ck_assert_uint_gt(index, count);
+    }
+    gate_advance(&gate, offset);
+    ck_assert_uint_eq(gate.passed, issued[COUNT - 1].ticket);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, a_ticket_passes_when_its_offset_is_committed);
+    tcase_add_test(tests, a_lower_offset_waits_its_turn);
+    tcase_add_loop_test(tests, no_ticket_passes_early_and_all_pass_in_the_end, 0, seed_count(10));
+}
