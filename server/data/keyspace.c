@@ -6,12 +6,15 @@
 #include "proto/invariant.h"
 #include "proto/memory.h"
 #include "server/data/deadlines.h"
-#include "server/data/stream/stream.h"
+#include "server/data/stream/stream_blocks.h"
 #include "server/data/table.h"
 
 enum {
     LONGEST_SMALL_STRING = 512,
     MOST_SPARE_BYTES = 16 << 20, /* Beyond the end of a string that is growing. */
+    FREED_AT_A_TIME = 2048,      /* Buckets of keys, and blocks. */
+    MOST_FLUSHED_AT_ONCE = 256,
+    MOST_FLUSHED_TABLES = 64,
 };
 
 /* What the payload of a key holds. */
@@ -40,6 +43,9 @@ struct database {
 struct keyspace {
     struct database *databases;
     unsigned database_count;
+    struct page_pool *pool;
+    struct table flushed[MOST_FLUSHED_TABLES]; /* Keys that wait to be freed. */
+    size_t flushed_count;
 };
 
 static struct key *key_new(struct slice name, enum form form, const void *payload, size_t length)
@@ -166,7 +172,6 @@ static void free_node(void *context, struct table_node *node)
     key_free(key_of(node));
 }
 
-/* Every database is freed here, once nothing else refers to it. */
 static void database_free(struct database database)
 {
     deadlines_free(&database.expiries);
@@ -181,7 +186,9 @@ static struct database *database_at(const struct keyspace *keyspace, unsigned da
 
 struct keyspace *keyspace_new(unsigned database_count)
 {
-    struct keyspace *keyspace = memory_allocate(sizeof *keyspace);
+    struct keyspace *keyspace = memory_zeroed(1, sizeof *keyspace);
+    keyspace->pool = memory_allocate(sizeof *keyspace->pool);
+    page_pool_initialize(keyspace->pool);
     keyspace->databases = memory_zeroed(database_count, sizeof(struct database));
     keyspace->database_count = database_count;
     for (unsigned index = 0; index < database_count; index++) {
@@ -198,6 +205,10 @@ void keyspace_free(struct keyspace *keyspace)
     for (unsigned index = 0; index < keyspace->database_count; index++) {
         database_free(keyspace->databases[index]);
     }
+    while (keyspace_reap(keyspace)) {
+    }
+    page_pool_finish(keyspace->pool);
+    memory_free(keyspace->pool);
     memory_free(keyspace->databases);
     memory_free(keyspace);
 }
@@ -207,18 +218,32 @@ unsigned keyspace_database_count(const struct keyspace *keyspace)
     return keyspace->database_count;
 }
 
-void keyspace_exchange(struct keyspace *left, struct keyspace *right)
+struct page_pool *keyspace_pool(const struct keyspace *keyspace)
 {
-    INVARIANT(left->database_count == right->database_count);
-    struct database *databases = left->databases;
-    left->databases = right->databases;
-    right->databases = databases;
+    return keyspace->pool;
+}
+
+bool keyspace_reap(struct keyspace *keyspace)
+{
+    keyspace->pool->frees_later = true;
+    size_t budget = FREED_AT_A_TIME;
+    while (keyspace->flushed_count &&
+           table_clear_some(&keyspace->flushed[keyspace->flushed_count - 1], &budget, free_node,
+                            NULL)) {
+        keyspace->flushed_count--;
+    }
+    return stream_reap(keyspace->pool, FREED_AT_A_TIME) || keyspace->flushed_count;
 }
 
 void keyspace_flush(struct keyspace *keyspace, unsigned database)
 {
     struct database flushed = *database_at(keyspace, database);
     *database_at(keyspace, database) = empty_database();
+    if (keyspace->pool->frees_later && flushed.keys.count > MOST_FLUSHED_AT_ONCE &&
+        keyspace->flushed_count < MOST_FLUSHED_TABLES) {
+        keyspace->flushed[keyspace->flushed_count++] = flushed.keys;
+        flushed.keys = table_make(name_of);
+    }
     database_free(flushed);
 }
 
@@ -251,6 +276,9 @@ void keyspace_set_expiry(struct keyspace *keyspace, unsigned database, struct ke
 
 static void link_key(struct keyspace *keyspace, unsigned database, struct key *key, int64_t expiry)
 {
+    if (key->form == FORM_STREAM) {
+        stream_attach(key_stream(key), keyspace->pool);
+    }
     table_insert(&database_at(keyspace, database)->keys, &key->node);
     keyspace_set_expiry(keyspace, database, key, expiry);
 }

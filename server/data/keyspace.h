@@ -8,6 +8,7 @@
 
 struct key;
 struct keyspace;
+struct page_pool;
 struct stream;
 
 enum key_type {
@@ -38,8 +39,12 @@ struct keyspace *keyspace_new(unsigned database_count);
 void keyspace_free(struct keyspace *keyspace);
 unsigned keyspace_database_count(const struct keyspace *keyspace);
 
-/* Exchanges all the data of two keyspaces that have the same number of databases. */
-void keyspace_exchange(struct keyspace *left, struct keyspace *right);
+/* Every stream that is inserted is attached to it. */
+struct page_pool *keyspace_pool(const struct keyspace *keyspace);
+
+/* Frees a little of what was deleted, trimmed or flushed. True if more is left. Until it is first
+ * called, everything is freed at once; from then on, whatever is large waits for it. */
+bool keyspace_reap(struct keyspace *keyspace);
 
 /* Finds expired keys too. Borrowed until that key is next changed. */
 struct key *keyspace_find(const struct keyspace *keyspace, unsigned database, struct slice name);

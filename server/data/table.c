@@ -114,6 +114,21 @@ void table_clear(struct table *table, table_visitor *release, void *context)
     drop_buckets(table);
 }
 
+bool table_clear_some(struct table *table, size_t *budget, table_visitor *release, void *context)
+{
+    for (; *budget && table->moved < table->old_count; --*budget) {
+        visit_chain(table->old[table->moved++], release, context);
+    }
+    for (; *budget && table->bucket_count; --*budget) {
+        visit_chain(table->buckets[--table->bucket_count], release, context);
+    }
+    if (table->bucket_count) {
+        return false;
+    }
+    drop_buckets(table);
+    return true;
+}
+
 struct table_node *table_find(const struct table *table, struct slice name)
 {
     if (!table->count) {

@@ -5,15 +5,22 @@
 #include "proto/buffer.h"
 #include "replication/log/disk.h"
 #include "server/data/keyspace.h"
+#include "server/data/stream/stream.h"
 
 /* Its files are named by file_name_numbered(), with the store's family. */
 #define BLOCK_FILE_KIND "blocks"
 
+struct block_fetch;
 struct block_store;
+struct page_needs;
 
 struct block_store_limits {
     uint64_t cache_bytes;
     bool may_write; /* False keeps new blocks in RAM, and leaves the files alone. */
+    bool is_tight;  /* The disk is short of space, so less waste is worth a compaction. */
+    /* For a check or a repair: checkpoint_read() goes on past a block file that is missing, is cut
+     * short or has a damaged header, and damage is not logged. */
+    bool tolerates_damage;
 };
 
 /* From now on the keyspace's sealed blocks, those that it already has too, go to the store. No file
@@ -43,6 +50,48 @@ bool block_store_is_idle(const struct block_store *store);
 
 /* NULL until something has happened that the server cannot go on from. */
 const struct failure *block_store_failure(const struct block_store *store);
+
+/* NULL until a block could not be read; then the first such failure. */
+const struct failure *block_store_damage(const struct block_store *store);
+
+/* How many bytes of pages a command may ask for now. With 0 it must read in place. */
+uint64_t block_store_fetch_room(const struct block_store *store);
+
+/* Pins the listed pages until the fetch is freed, and has workers read the missing ones. `done` is
+ * called once, later, unless the fetch is freed first; it must not use the store. Closing the store
+ * ends the wait too. */
+typedef void fetch_done(void *context);
+struct block_fetch *block_store_fetch(struct block_store *store, const struct page_needs *needs,
+                                      fetch_done *done, void *context);
+bool block_fetch_has_failed(const struct block_fetch *fetch);
+void block_fetch_free(struct block_fetch *fetch);
+
+/* Borrowed for the visit. */
+struct damaged_block {
+    unsigned database;
+    struct slice key;
+    struct span span; /* Its live entries. */
+    const struct failure *failure;
+};
+
+struct block_census {
+    uint64_t blocks;
+    uint64_t damaged;
+};
+
+/* Both block, read every block of every stream in bounded memory, and visit those that cannot be
+ * read. `visit` may be NULL. The second is for a store that has had no turn. It removes them, as
+ * deleted entries, and takes the sound blocks out of flawed files: no later checkpoint needs those.
+ */
+typedef void damage_visitor(void *context, const struct damaged_block *block);
+struct block_census block_store_verify(struct block_store *store, damage_visitor *visit,
+                                       void *context);
+struct block_census block_store_drop_damaged(struct block_store *store, damage_visitor *visit,
+                                             void *context);
+
+/* What `tolerates_damage` went past: one failure for each flawed file. */
+typedef void flaw_visitor(void *context, const struct failure *flaw);
+void block_store_each_flaw(const struct block_store *store, flaw_visitor *visit, void *context);
 
 /* Take a mark as a checkpoint begins, and release it once that checkpoint is durably current. The
  * files that had no live block at the mark are then removed. */

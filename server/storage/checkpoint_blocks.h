@@ -6,8 +6,7 @@
 
 /* Syncs the block files, and lists them. */
 void checkpoint_write_files(struct record_writer *writer, const struct block_store *store);
-void checkpoint_write_blocks(struct record_writer *writer, const struct block_store *store,
-                             const struct stream *stream);
+void checkpoint_write_blocks(struct record_writer *writer, const struct stream *stream);
 
 bool checkpoint_read_files(struct record_reader *reader, struct block_store *store,
                            const Weir__BlockFiles *files);

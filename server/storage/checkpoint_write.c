@@ -125,7 +125,7 @@ static void write_stream(struct output *output, const struct key *key)
     message.name = note_bytes(key_name(key));
     message.expiry_ms = key_expiry(key);
     WRITE_RECORD(writer, STREAM_KEY, stream_key, &message);
-    checkpoint_write_blocks(writer, output->store, stream);
+    checkpoint_write_blocks(writer, stream);
 
     Weir__StreamCounters counters = WEIR__STREAM_COUNTERS__INIT;
     counters.last_ms = stream_last_id(stream).ms;

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "proto/memory.h"
+#include "server/data/stream/page.h"
 #include "server/storage/rdb_value.h"
 
 static void write_number_aux(struct rdb_writer *writer, struct slice name, int64_t number)
@@ -66,6 +67,9 @@ bool rdb_export(int descriptor, const struct keyspace *keyspace,
     }
     rdb_write_byte(&writer, RDB_OPCODE_END);
     bool written = rdb_writer_finish(&writer, failure);
+    if (!written) {
+        page_pool_take_failure(keyspace_pool(keyspace), failure);
+    }
     rdb_writer_free(&writer);
     return written;
 }

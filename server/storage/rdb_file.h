@@ -38,6 +38,8 @@ struct rdb_import_options {
     int64_t stream_idmp_maxsize;
     /* Optional. Another thread sets it to make the import fail soon. */
     const _Atomic bool *cancelled;
+    /* Optional. Streams are attached to it as they are read. rdb_import() sets it itself. */
+    struct page_pool *pool;
 };
 
 /* Reads from the descriptor's position into an empty keyspace, which the caller discards after a

@@ -191,10 +191,12 @@ static bool read_file(struct import *import)
 bool rdb_import(int descriptor, struct keyspace *keyspace, const struct rdb_import_options *options,
                 struct rdb_position *position, struct failure *failure)
 {
+    struct rdb_import_options pooled = *options;
+    pooled.pool = keyspace_pool(keyspace);
     struct import import = {
         .reader = rdb_reader_of_descriptor(descriptor, failure),
         .keyspace = keyspace,
-        .options = options,
+        .options = &pooled,
         .position = {.database = -1},
         .expiry = NO_EXPIRY,
     };

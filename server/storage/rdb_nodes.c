@@ -4,6 +4,7 @@
 
 #include "proto/memory.h"
 #include "proto/rdb/listpack.h"
+#include "server/data/stream/page.h"
 #include "server/storage/rdb_stream_layout.h"
 
 /* Field, value, field, value, ... as stream_append() takes them. */
@@ -171,6 +172,11 @@ bool rdb_read_nodes(struct rdb_reader *reader, struct stream *stream, struct blo
     bool good = rdb_read_length(reader, &count);
     for (uint64_t index = 0; good && index < count; index++) {
         good = read_node(&node);
+        /* Going on would bring all the rest into RAM. */
+        if (good && stream_pool(stream) && stream_pool(stream)->write_failure) {
+            *reader->failure = *stream_pool(stream)->write_failure;
+            good = false;
+        }
     }
     buffer_free(&node.bytes);
     memory_free(node.shared.texts);

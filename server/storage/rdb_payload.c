@@ -2,6 +2,7 @@
 
 #include "proto/rdb/bytes.h"
 #include "proto/rdb/crc64.h"
+#include "server/data/stream/page.h"
 #include "server/storage/rdb_value.h"
 
 enum {
@@ -29,6 +30,8 @@ bool rdb_payload_encode(const struct key *key, enum rdb_payload_form form, bool 
     if (written) {
         *out = writer.pending;
         writer.pending = (struct buffer){0};
+    } else if (key_type(key) == KEY_STREAM) {
+        page_pool_take_failure(stream_pool(key_stream(key)), failure);
     }
     rdb_writer_free(&writer);
     return written;

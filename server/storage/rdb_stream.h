@@ -7,7 +7,8 @@
 #include "server/storage/rdb_file.h"
 
 /* Writes type 19. Each released entry is given to a stand-in consumer, because that type has no
- * pending entries without an owner. */
+ * pending entries without an owner. A block that cannot be read fails the writer, and leaves the
+ * cause in the stream's pool. */
 void rdb_write_stream(struct rdb_writer *writer, const struct stream *stream);
 
 /* What a stream's encoding depends on. */

@@ -254,6 +254,9 @@ struct stream *rdb_read_stream(struct rdb_reader *reader, struct rdb_stream_sour
                                const struct rdb_import_options *options)
 {
     struct stream_reader in = {reader, source, options, stream_new()};
+    if (options->pool) {
+        stream_attach(in.stream, options->pool);
+    }
     struct block_limits limits = {(uint64_t)options->stream_node_max_entries,
                                   (uint64_t)options->stream_node_max_bytes};
     bool good = rdb_read_nodes(reader, in.stream, limits) && read_counters(&in) &&

@@ -6,6 +6,7 @@
 #include "proto/memory.h"
 #include "proto/rdb/listpack.h"
 #include "server/data/group/groups.h"
+#include "server/data/stream/page.h"
 #include "server/storage/rdb_stream_layout.h"
 
 /* The node that is being put together. */
@@ -116,6 +117,10 @@ static void write_entries(struct rdb_writer *writer, const struct stream *stream
         stream_walk(stream, block.first_id, block.last_id, &cursor);
         for (struct entry entry; stream_next(&cursor, &entry);) {
             node_add(&node, entry);
+        }
+        if (stream_pool(stream) && stream_pool(stream)->has_failure) {
+            writer->error = EIO;
+            break;
         }
         write_node(writer, &node);
         nodes_left--;

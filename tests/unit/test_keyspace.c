@@ -175,24 +175,20 @@ START_TEST(a_stream_is_moved_in_place_copied_apart_and_freed_with_its_key)
 }
 END_TEST
 
-START_TEST(expiries_go_with_their_keys_in_a_swap_an_exchange_and_a_flush)
+START_TEST(expiries_go_with_their_keys_in_a_swap_and_a_flush)
 {
     struct keyspace *keyspace = keyspace_new(DATABASES);
-    struct keyspace *other = keyspace_new(DATABASES);
     struct key *key = key_new_string(SLICE("k"), SLICE("v"));
     keyspace_insert(keyspace, 0, key, 5);
     keyspace_swap(keyspace, 0, 1);
     ck_assert_ptr_null(keyspace_first_to_expire(keyspace, 0));
-    keyspace_exchange(keyspace, other);
-    ck_assert_ptr_null(keyspace_find(keyspace, 1, SLICE("k")));
-    ck_assert_ptr_eq(keyspace_first_to_expire(other, 1), key);
+    ck_assert_ptr_eq(keyspace_first_to_expire(keyspace, 1), key);
 
-    keyspace_flush(other, 1);
-    keyspace_insert(other, 1, key_new_string(SLICE("j"), SLICE("v")), 9);
-    struct database_summary summary = keyspace_summary(other, 1);
+    keyspace_flush(keyspace, 1);
+    keyspace_insert(keyspace, 1, key_new_string(SLICE("j"), SLICE("v")), 9);
+    struct database_summary summary = keyspace_summary(keyspace, 1);
     ck_assert(summary.keys == 1 && summary.expiring == 1 && summary.average_expiry == 9);
     keyspace_free(keyspace);
-    keyspace_free(other);
 }
 END_TEST
 
@@ -210,6 +206,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, strings_and_expiries_agree_with_a_model_and_all_memory_comes_back, 0,
                         seed_count(3));
     tcase_add_test(tests, a_stream_is_moved_in_place_copied_apart_and_freed_with_its_key);
-    tcase_add_test(tests, expiries_go_with_their_keys_in_a_swap_an_exchange_and_a_flush);
+    tcase_add_test(tests, expiries_go_with_their_keys_in_a_swap_and_a_flush);
     tcase_add_test(tests, a_short_string_and_its_name_fit_in_64_bytes);
 }

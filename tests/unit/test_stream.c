@@ -241,7 +241,6 @@ START_TEST(a_stream_behaves_like_a_sorted_array)
     model->random.state = (uint64_t)_i;
     model->limits = limits[(size_t)_i % COUNT_OF(limits)];
     model->stream = stream_new();
-    size_t empty_bytes = stream_usage(model->stream).bytes;
     for (size_t index = 0; index < NOISE_SIZE; index++) {
         model->noise[index] = (char)random_next(&model->random);
     }
@@ -251,7 +250,7 @@ START_TEST(a_stream_behaves_like_a_sorted_array)
     }
     check_range(model, STREAM_ID_ZERO, STREAM_ID_MAX);
     stream_drop_first(model->stream, model->length);
-    ck_assert_uint_eq(stream_usage(model->stream).bytes, empty_bytes);
+    ck_assert_uint_eq(stream_usage(model->stream).blocks, 0);
     stream_free(model->stream);
     memory_free(model);
     ck_assert_uint_eq(memory_used(), memory_before);
@@ -294,14 +293,14 @@ START_TEST(removing_entries_leaves_the_bytes_of_a_sealed_block_alone)
     struct stream_cursor cursor;
     stream_walk(stream, STREAM_ID_ZERO, STREAM_ID_MAX, &cursor);
     const struct block *block = cursor.block;
-    char *before = memory_copy_text((struct slice){block_open(block).bytes, block->size});
+    char *before = memory_copy_text((struct slice){block_open(NULL, block).bytes, block->size});
     size_t size = block->size;
 
     stream_drop_first(stream, 2);
     ck_assert(stream_delete(stream, (struct stream_id){5, 0}));
     ck_assert(stream_delete(stream, (struct stream_id){10, 0}));
     ck_assert_uint_eq(block_live(block), 6);
-    ASSERT_SLICE(((struct slice){block_open(block).bytes, block->size}),
+    ASSERT_SLICE(((struct slice){block_open(NULL, block).bytes, block->size}),
                  ((struct slice){before, size}));
     memory_free(before);
     stream_free(stream);

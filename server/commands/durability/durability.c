@@ -72,7 +72,8 @@ struct block_store_limits durability_limits(const struct services *services)
     if (settings->maxmemory) {
         cache = smaller(cache, (uint64_t)settings->maxmemory / 4);
     }
-    return (struct block_store_limits){cache, settings->appendonly};
+    return (struct block_store_limits){cache, settings->appendonly,
+                                       durability_is_tight(services->durability)};
 }
 
 /* What growing writes leave free: enough to go on acknowledging and trimming, and for the

@@ -13,9 +13,118 @@ static void *duplicate(const void *memory, size_t size)
     return memcpy(memory_allocate(size), memory, size);
 }
 
-struct packed block_open(const struct block *block)
+struct marks *marks_new(const uint64_t *words, size_t word_count)
 {
-    return packed_open(block->bytes);
+    if (!word_count) {
+        return NULL;
+    }
+    struct marks *marks = memory_allocate(marks_size(word_count));
+    marks->word_count = word_count;
+    memcpy(marks->words, words, word_count * sizeof *words);
+    return marks;
+}
+
+bool block_find_head(struct block *block, const char *bytes)
+{
+    struct packed packed = packed_open(bytes);
+    struct stream_id first_id = STREAM_ID_ZERO;
+    struct stream_id last_id = STREAM_ID_ZERO;
+    uint32_t head_offset = 0;
+    uint32_t index = 0;
+    for (uint32_t offset = packed_first_offset(&packed); offset < block->size; index++) {
+        struct entry entry;
+        uint32_t next = packed_read(&packed, offset, &entry);
+        if (index >= block->head_index && !block_is_deleted(block, index)) {
+            last_id = entry.id;
+            if (index == block->head_index) {
+                first_id = entry.id;
+                head_offset = offset;
+            }
+        }
+        offset = next;
+    }
+    bool agrees = index == block->count && stream_id_equal(first_id, block->first_id) &&
+                  stream_id_equal(last_id, block->last_id);
+    block->head_offset = agrees ? head_offset : 0;
+    return block->head_offset != 0;
+}
+
+struct packed block_open(struct page_pool *pool, const struct block *block)
+{
+    if (!block->is_paged) {
+        return packed_open(block->bytes);
+    }
+    const char *bytes = page_open(pool, block->page, &pool->failure);
+    if (bytes && !block->head_offset && !block_find_head((struct block *)block, bytes)) {
+        pool->keeper->disown(pool, block->page, &pool->failure);
+        bytes = NULL;
+    }
+    pool->has_failure |= !bytes;
+    return bytes ? packed_open(bytes) : (struct packed){0};
+}
+
+void block_make_page(struct page_pool *pool, struct block *block)
+{
+    block->page = page_new(pool, block->bytes, block->size);
+    block->is_paged = true;
+}
+
+static void free_contents(struct page_pool *pool, struct block *block)
+{
+    if (block->is_paged) {
+        page_release(pool, block->page);
+    } else {
+        memory_free(block->bytes);
+    }
+    memory_free(block->deleted);
+}
+
+static void pack_entry(struct buffer *out, struct buffer *scratch, struct entry entry)
+{
+    struct slice *pairs = (void *)buffer_reserve(scratch, 2 * entry.pair_count * sizeof *pairs);
+    for (size_t index = 0; index < entry.pair_count; index++) {
+        entry_next_pair(&entry, &pairs[2 * index], &pairs[2 * index + 1]);
+    }
+    struct packed packed = out->length ? packed_open(out->data) : (struct packed){0};
+    struct packed_plan plan;
+    packed_plan(out->length ? &packed : NULL, entry.id, pairs, entry.pair_count, &plan);
+    packed_write(&plan, buffer_reserve(out, plan.size));
+    out->length += plan.size;
+}
+
+void block_shed_deleted(struct page_pool *pool, struct block *block)
+{
+    if (!block->deleted || block_live(block) * 2 > block->count) {
+        return;
+    }
+    struct packed packed = block_open(pool, block);
+    struct buffer out = {0};
+    struct buffer scratch = {0};
+    /* Entries that shared their names may each need their own now, and so take more room. */
+    for (struct place place = block_head(block);
+         packed.bytes && place.index < block->count && out.length < block->size; place.index++) {
+        struct entry entry;
+        place.offset = packed_read(&packed, place.offset, &entry);
+        if (!block_is_deleted(block, place.index)) {
+            pack_entry(&out, &scratch, entry);
+        }
+    }
+    buffer_free(&scratch);
+    if (!out.length || out.length >= block->size) {
+        buffer_free(&out);
+        return;
+    }
+    free_contents(pool, block);
+    block->bytes = memory_resize(out.data, out.length);
+    block->deleted = NULL;
+    block->size = (uint32_t)out.length;
+    block->count = (uint16_t)block_live(block);
+    block->head_index = 0;
+    packed = packed_open(block->bytes);
+    block->head_offset = packed_first_offset(&packed);
+    if (block->is_paged) {
+        block_make_page(pool, block);
+    }
 }
 
 struct block *block_new(const struct packed_plan *plan, struct stream_id id, size_t capacity)
@@ -24,7 +133,7 @@ struct block *block_new(const struct packed_plan *plan, struct stream_id id, siz
     *block = (struct block){
         .leaf = radix_leaf_make(id), .first_id = id, .bytes = memory_allocate(capacity)};
     block_append(block, plan, id);
-    struct packed packed = block_open(block);
+    struct packed packed = packed_open(block->bytes);
     block->head_offset = packed_first_offset(&packed);
     return block;
 }
@@ -34,24 +143,21 @@ struct block *block_copy(const struct block *block)
     struct block *copy = duplicate(block, sizeof *block);
     copy->leaf.node.parent = NULL;
     copy->previous = copy->next = NULL;
-    copy->bytes = duplicate(block_open(block).bytes, block->size);
+    if (block->is_paged) {
+        page_retain(block->page);
+    } else {
+        copy->bytes = duplicate(block->bytes, block->size);
+    }
     if (block->deleted) {
         copy->deleted = duplicate(block->deleted, marks_size(block->deleted->word_count));
     }
     return copy;
 }
 
-void block_free(struct block *block)
+void block_free(struct page_pool *pool, struct block *block)
 {
-    memory_free(block->bytes);
-    memory_free(block->deleted);
+    free_contents(pool, block);
     memory_free(block);
-}
-
-size_t block_memory(const struct block *block)
-{
-    return sizeof *block + block->size +
-           (block->deleted ? marks_size(block->deleted->word_count) : 0);
 }
 
 void block_set_capacity(struct block *block, size_t capacity)
@@ -108,19 +214,22 @@ struct place block_seek(const struct block *block, const struct packed *packed, 
     }
 }
 
-bool block_find(const struct block *block, struct stream_id id, struct place *place,
-                struct entry *entry)
+bool block_find(struct page_pool *pool, const struct block *block, struct stream_id id,
+                struct place *place, struct entry *entry)
 {
     if (stream_id_less(id, block->first_id) || stream_id_less(block->last_id, id)) {
         return false;
     }
-    struct packed packed = block_open(block);
+    struct packed packed = block_open(pool, block);
+    if (!packed.bytes) {
+        return false;
+    }
     *place = block_seek(block, &packed, id);
     packed_read(&packed, place->offset, entry);
     return stream_id_equal(entry->id, id) && !block_is_deleted(block, place->index);
 }
 
-uint32_t block_count_before(const struct block *block, struct stream_id id)
+uint32_t block_count_before(struct page_pool *pool, const struct block *block, struct stream_id id)
 {
     if (!stream_id_less(block->first_id, id)) {
         return 0;
@@ -128,7 +237,10 @@ uint32_t block_count_before(const struct block *block, struct stream_id id)
     if (!stream_id_less(id, block->last_id)) {
         return block_live(block) - stream_id_equal(id, block->last_id);
     }
-    struct packed packed = block_open(block);
+    struct packed packed = block_open(pool, block);
+    if (!packed.bytes) {
+        return 0;
+    }
     uint32_t end = block_seek(block, &packed, id).index;
     uint32_t count = end - block->head_index;
     for (uint32_t index = block->head_index; block->deleted && index < end; index++) {
@@ -137,17 +249,20 @@ uint32_t block_count_before(const struct block *block, struct stream_id id)
     return count;
 }
 
-void block_drop_first(struct block *block, uint32_t count)
+bool block_drop_first(struct page_pool *pool, struct block *block, uint32_t count)
 {
     INVARIANT(count < block_live(block));
+    struct packed packed = block_open(pool, block);
+    if (!packed.bytes) {
+        return false;
+    }
     radix_lighten(&block->leaf, count);
-    struct packed packed = block_open(block);
     for (;; block->head_index++) {
         struct entry entry;
         uint32_t next = packed_read(&packed, block->head_offset, &entry);
         if (!block_is_deleted(block, block->head_index) && count-- == 0) {
             block->first_id = entry.id;
-            return;
+            return true;
         }
         block->head_offset = next;
     }
@@ -165,16 +280,17 @@ static void mark_deleted(struct block *block, uint32_t index)
     block->deleted->words[index / 64] |= UINT64_C(1) << index % 64;
 }
 
-void block_delete(struct block *block, struct place place, struct stream_id id)
+void block_delete(struct page_pool *pool, struct block *block, struct place place,
+                  struct stream_id id)
 {
     if (place.index == block->head_index) {
-        block_drop_first(block, 1);
+        block_drop_first(pool, block, 1);
         return;
     }
     mark_deleted(block, place.index);
     radix_lighten(&block->leaf, 1);
     if (stream_id_equal(id, block->last_id)) {
-        struct packed packed = block_open(block);
+        struct packed packed = block_open(pool, block);
         while (block_is_deleted(block, place.index)) {
             place = (struct place){place.index - 1, packed_previous(&packed, place.offset)};
         }

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "server/data/stream/packed.h"
+#include "server/data/stream/page.h"
 #include "server/data/stream/radix.h"
+#include "server/data/stream/stream.h"
 
 /* An entry in the bytes, live or not, or the end of them. */
 struct place {
@@ -16,24 +18,42 @@ struct marks {
     uint64_t words[]; /* A set bit is a deleted entry. */
 };
 
+/* NULL for no words. */
+struct marks *marks_new(const uint64_t *words, size_t word_count);
+
 /* A block always has a live entry. */
 struct block {
-    struct radix_leaf leaf; /* Keyed by the base ID; its weight is the number of live entries. */
+    struct radix_leaf leaf; /* Its key is at most `first_id`; its weight counts live entries. */
     struct block *previous;
     struct block *next;
     struct stream_id first_id; /* Of the live entries. */
     struct stream_id last_id;
-    char *bytes;
+    union {
+        char *bytes;
+        struct page *page; /* If `is_paged`. */
+    };
     struct marks *deleted; /* NULL until an entry after the head is deleted. */
     uint32_t size;
-    uint32_t head_offset; /* The first live entry. */
+    uint32_t head_offset; /* Of the first live entry. 0 until a restored block is first opened. */
     uint16_t head_index;
     uint16_t count; /* Of the entries in the bytes. */
+    bool is_paged;
 };
 
 static inline uint32_t block_live(const struct block *block)
 {
     return (uint32_t)block->leaf.node.weight;
+}
+
+static inline struct span block_span(const struct block *block)
+{
+    return (struct span){block->first_id, block->last_id, block_live(block)};
+}
+
+/* NULL if they are only in a file. */
+static inline const char *block_resident_bytes(const struct block *block)
+{
+    return block->is_paged ? block->page->bytes : block->bytes;
 }
 
 static inline struct place block_head(const struct block *block)
@@ -53,18 +73,25 @@ static inline bool block_is_deleted(const struct block *block, uint32_t index)
     return marks && index / 64 < marks->word_count && marks->words[index / 64] >> index % 64 & 1;
 }
 
-/* The only way to the bytes of a sealed block. */
-struct packed block_open(const struct block *block);
+/* The way to the bytes of a sealed block. They are NULL if they cannot be read, and the pool then
+ * has the failure. The functions below that take a pool treat such a block as empty. */
+struct packed block_open(struct page_pool *pool, const struct block *block);
+
+/* Sets `head_offset`. False unless these sound bytes are the ones that the index describes. */
+bool block_find_head(struct block *block, const char *bytes);
+
+/* Hands the bytes, which have no spare room, to the pool. */
+void block_make_page(struct page_pool *pool, struct block *block);
+
+/* Packs the live entries of a sealed block afresh, if deletions have left few of them. */
+void block_shed_deleted(struct page_pool *pool, struct block *block);
 
 /* A block of one entry, with room for `capacity` bytes. */
 struct block *block_new(const struct packed_plan *plan, struct stream_id id, size_t capacity);
 
-/* The copy is in no list or tree, and has no spare room. */
+/* The copy is in no list or tree, and has no spare room. It shares the page. */
 struct block *block_copy(const struct block *block);
-void block_free(struct block *block);
-
-/* Without spare room. */
-size_t block_memory(const struct block *block);
+void block_free(struct page_pool *pool, struct block *block);
 
 /* These two are for a block that is not sealed. The caller makes room before it appends. */
 void block_set_capacity(struct block *block, size_t capacity);
@@ -75,12 +102,13 @@ struct place block_seek(const struct block *block, const struct packed *packed,
                         struct stream_id id);
 
 /* Finds a live entry. */
-bool block_find(const struct block *block, struct stream_id id, struct place *place,
-                struct entry *entry);
+bool block_find(struct page_pool *pool, const struct block *block, struct stream_id id,
+                struct place *place, struct entry *entry);
 
 /* How many live entries have a smaller ID. */
-uint32_t block_count_before(const struct block *block, struct stream_id id);
+uint32_t block_count_before(struct page_pool *pool, const struct block *block, struct stream_id id);
 
-/* Both must leave a live entry. */
-void block_drop_first(struct block *block, uint32_t count);
-void block_delete(struct block *block, struct place place, struct stream_id id);
+/* Both must leave a live entry. The second follows block_find(). */
+bool block_drop_first(struct page_pool *pool, struct block *block, uint32_t count);
+void block_delete(struct page_pool *pool, struct block *block, struct place place,
+                  struct stream_id id);

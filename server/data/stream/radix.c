@@ -11,6 +11,7 @@ enum {
 struct radix_branch {
     struct radix_node node;
     struct radix_node *children[2];
+    size_t leaf_count;
 };
 
 static struct radix_branch *as_branch(struct radix_node *node)
@@ -21,6 +22,11 @@ static struct radix_branch *as_branch(struct radix_node *node)
 static struct radix_leaf *as_leaf(struct radix_node *node)
 {
     return CONTAINER_OF(node, struct radix_leaf, node);
+}
+
+static size_t leaves_below(struct radix_node *node)
+{
+    return node->bit == KEY_BITS ? 1 : as_branch(node)->leaf_count;
 }
 
 static unsigned bit_of(struct stream_id key, unsigned bit)
@@ -82,17 +88,22 @@ void radix_append(struct radix_tree *tree, struct radix_leaf *leaf)
 
     struct radix_branch *branch = memory_allocate(sizeof *branch);
     *branch = (struct radix_branch){.node = {.weight = sibling->weight, .bit = bit},
-                                    .children = {sibling, &leaf->node}};
+                                    .children = {sibling, &leaf->node},
+                                    .leaf_count = leaves_below(sibling)};
     replace(tree, sibling, &branch->node);
     sibling->parent = leaf->node.parent = branch;
     for (; branch; branch = branch->node.parent) {
         branch->node.weight += leaf->node.weight;
+        branch->leaf_count++;
     }
 }
 
 void radix_remove(struct radix_tree *tree, struct radix_leaf *leaf)
 {
-    radix_lighten(leaf, leaf->node.weight);
+    for (struct radix_branch *branch = leaf->node.parent; branch; branch = branch->node.parent) {
+        branch->node.weight -= leaf->node.weight;
+        branch->leaf_count--;
+    }
     struct radix_branch *parent = leaf->node.parent;
     if (!parent) {
         tree->root = NULL;
@@ -103,22 +114,43 @@ void radix_remove(struct radix_tree *tree, struct radix_leaf *leaf)
     memory_free(parent);
 }
 
-static void free_branches(struct radix_node *node)
+size_t radix_cut_before(struct radix_tree *tree, struct radix_leaf *leaf)
 {
-    if (node->bit != KEY_BITS) {
-        struct radix_branch *branch = as_branch(node);
-        free_branches(branch->children[0]);
-        free_branches(branch->children[1]);
-        memory_free(branch);
+    size_t count = 0;
+    uint64_t weight = 0;
+    if (!leaf) {
+        count = tree->root ? leaves_below(tree->root) : 0;
+        tree->root = NULL;
+        return count;
     }
+    for (struct radix_node *node = &leaf->node; node->parent;) {
+        struct radix_branch *parent = node->parent;
+        struct radix_node *left = parent->children[0];
+        if (left == node) {
+            parent->node.weight -= weight;
+            parent->leaf_count -= count;
+            node = &parent->node;
+        } else {
+            weight += left->weight;
+            count += leaves_below(left);
+            left->parent = NULL;
+            replace(tree, &parent->node, node);
+            memory_free(parent);
+        }
+    }
+    return count;
 }
 
-void radix_clear(struct radix_tree *tree)
+struct radix_leaf *radix_at_weight(const struct radix_tree *tree, uint64_t weight)
 {
-    if (tree->root) {
-        free_branches(tree->root);
-        tree->root = NULL;
+    struct radix_node *node = tree->root;
+    while (node->bit != KEY_BITS) {
+        struct radix_node *const *children = as_branch(node)->children;
+        bool is_right = weight >= children[0]->weight;
+        weight -= is_right ? (uint64_t)children[0]->weight : 0;
+        node = children[is_right];
     }
+    return as_leaf(node);
 }
 
 struct radix_leaf *radix_floor(const struct radix_tree *tree, struct stream_id key)

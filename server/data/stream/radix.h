@@ -20,10 +20,6 @@ struct radix_tree {
     struct radix_node *root;
 };
 
-enum {
-    RADIX_BRANCH_SIZE = sizeof(struct radix_node) + 2 * sizeof(struct radix_node *)
-};
-
 /* A leaf that is in no tree. */
 struct radix_leaf radix_leaf_make(struct stream_id key);
 
@@ -31,8 +27,12 @@ struct radix_leaf radix_leaf_make(struct stream_id key);
 void radix_append(struct radix_tree *tree, struct radix_leaf *leaf);
 void radix_remove(struct radix_tree *tree, struct radix_leaf *leaf);
 
-/* Frees the branches. Call it before the leaves are freed. */
-void radix_clear(struct radix_tree *tree);
+/* Cuts off the leaves before `leaf`, or with NULL all, in logarithmic time, and returns how many
+ * they are. To free their branches, remove each of them from an empty tree. */
+size_t radix_cut_before(struct radix_tree *tree, struct radix_leaf *leaf);
+
+/* The leaf that holds the unit of weight which has `weight` units before it. It must exist. */
+struct radix_leaf *radix_at_weight(const struct radix_tree *tree, uint64_t weight);
 
 /* The leaf with the greatest key that does not exceed `key`, or NULL. */
 struct radix_leaf *radix_floor(const struct radix_tree *tree, struct stream_id key);

@@ -3,25 +3,8 @@
 #include "proto/invariant.h"
 #include "proto/memory.h"
 #include "server/data/group/groups.h"
-#include "server/data/stream/block.h"
 #include "server/data/stream/idmp.h"
-
-/* Every block is in the list. The last may be the tail, which takes new entries and is not in the
- * tree, so an append updates no branch and a small stream has no tree. The others are sealed. */
-struct stream {
-    struct block *last;
-    uint32_t tail_capacity; /* 0 when there is no tail. */
-    uint32_t block_count;
-    uint64_t length;
-    uint64_t entries_added;
-    struct stream_id last_id;
-    size_t block_bytes;
-    struct idmp *idmp;
-    struct block *first;
-    struct radix_tree sealed;
-    struct stream_id max_deleted_id;
-    struct groups *groups;
-};
+#include "server/data/stream/stream_private.h"
 
 enum {
     /* The most room that a new tail gets on the strength of the block before it. */
@@ -35,18 +18,17 @@ static bool is_tail(const struct stream *stream, const struct block *block)
     return block == stream->last && stream->tail_capacity;
 }
 
-static void link_block(struct stream *stream, struct block *block, size_t capacity)
+void stream_link_block(struct stream *stream, struct block *block, size_t capacity)
 {
     block->previous = stream->last;
     *(stream->last ? &stream->last->next : &stream->first) = block;
     stream->last = block;
     stream->tail_capacity = (uint32_t)capacity;
     stream->block_count++;
-    stream->block_bytes += block_memory(block);
     stream->length += block_live(block);
 }
 
-static void seal_tail(struct stream *stream)
+void stream_seal_tail(struct stream *stream)
 {
     if (!stream->tail_capacity) {
         return;
@@ -57,12 +39,24 @@ static void seal_tail(struct stream *stream)
     }
     stream->tail_capacity = 0;
     radix_append(&stream->sealed, &tail->leaf);
+    if (!tail->is_paged) {
+        block_shed_deleted(stream->pool, tail);
+        if (stream->pool) {
+            block_make_page(stream->pool, tail);
+        }
+    }
 }
 
-static void remove_block(struct stream *stream, struct block *block)
+static void announce_sealed(const struct stream *stream)
+{
+    if (stream->pool && stream->pool->keeper && stream->sealed.root) {
+        stream->pool->keeper->sealed(stream->pool);
+    }
+}
+
+void stream_remove_block(struct stream *stream, struct block *block)
 {
     stream->length -= block_live(block);
-    stream->block_bytes -= block_memory(block);
     stream->block_count--;
     if (is_tail(stream, block)) {
         stream->tail_capacity = 0;
@@ -71,11 +65,10 @@ static void remove_block(struct stream *stream, struct block *block)
     }
     *(block->previous ? &block->previous->next : &stream->first) = block->next;
     *(block->next ? &block->next->previous : &stream->last) = block->previous;
-    block_free(block);
+    block_free(stream->pool, block);
 }
 
-/* The only block that can hold `id`: the last that starts at or below it. NULL if none does. */
-static struct block *block_for(const struct stream *stream, struct stream_id id)
+struct block *stream_block_for(const struct stream *stream, struct stream_id id)
 {
     if (!stream->first || stream_id_less(id, stream->first->leaf.key)) {
         return NULL;
@@ -89,14 +82,35 @@ static struct block *block_for(const struct stream *stream, struct stream_id id)
     return CONTAINER_OF(radix_floor(&stream->sealed, id), struct block, leaf);
 }
 
-/* The first block that has an entry of `id` or above. */
-static const struct block *block_from(const struct stream *stream, struct stream_id id)
+struct block *stream_block_from(const struct stream *stream, struct stream_id id)
 {
-    const struct block *block = block_for(stream, id);
+    struct block *block = stream_block_for(stream, id);
     if (!block) {
         return stream->first;
     }
     return stream_id_less(block->last_id, id) ? block->next : block;
+}
+
+struct block *stream_block_at(const struct stream *stream, uint64_t rank)
+{
+    if (rank >= stream->length) {
+        return NULL;
+    }
+    if (rank < block_live(stream->first)) {
+        return stream->first;
+    }
+    if (rank >= stream->length - block_live(stream->last)) {
+        return stream->last;
+    }
+    return CONTAINER_OF(radix_at_weight(&stream->sealed, rank), struct block, leaf);
+}
+
+uint64_t stream_entries_before(const struct stream *stream, const struct block *block)
+{
+    if (!block || block == stream->last) {
+        return stream->length - (block ? block_live(block) : 0);
+    }
+    return block == stream->first ? 0 : radix_weight_before(&block->leaf);
 }
 
 struct stream *stream_new(void)
@@ -107,10 +121,11 @@ struct stream *stream_new(void)
 struct stream *stream_copy(const struct stream *stream)
 {
     struct stream *copy = stream_new();
+    copy->pool = stream->pool;
     for (const struct block *block = stream->first; block; block = block->next) {
-        link_block(copy, block_copy(block), block->size);
+        stream_link_block(copy, block_copy(block), block->size);
         if (!is_tail(stream, block)) {
-            seal_tail(copy);
+            stream_seal_tail(copy);
         }
     }
     copy->entries_added = stream->entries_added;
@@ -126,15 +141,29 @@ void stream_free(struct stream *stream)
     if (!stream) {
         return;
     }
-    radix_clear(&stream->sealed);
-    while (stream->first) {
-        struct block *block = stream->first;
-        stream->first = block->next;
-        block_free(block);
-    }
+    stream_discard_blocks(stream->pool, stream->first, stream->block_count);
     groups_free(stream->groups);
     idmp_free(stream->idmp);
     memory_free(stream);
+}
+
+void stream_attach(struct stream *stream, struct page_pool *pool)
+{
+    if (stream->pool) {
+        INVARIANT(stream->pool == pool);
+        return;
+    }
+    stream->pool = pool;
+    for (struct block *block = stream->first; block && !is_tail(stream, block);
+         block = block->next) {
+        block_make_page(pool, block);
+    }
+    announce_sealed(stream);
+}
+
+struct page_pool *stream_pool(const struct stream *stream)
+{
+    return stream->pool;
 }
 
 struct groups *stream_groups(const struct stream *stream)
@@ -197,7 +226,7 @@ bool stream_set_counters(struct stream *stream, struct stream_id last_id, uint64
     }
     if (stream_id_less(last_id, stream->last_id)) {
         /* The tail may end in deleted entries above the new ID, and IDs in a block must ascend. */
-        seal_tail(stream);
+        stream_seal_tail(stream);
     }
     stream->last_id = last_id;
     stream->entries_added = entries_added;
@@ -207,13 +236,11 @@ bool stream_set_counters(struct stream *stream, struct stream_id last_id, uint64
 
 static uint64_t count_before(const struct stream *stream, struct stream_id id)
 {
-    const struct block *block = block_for(stream, id);
+    const struct block *block = stream_block_for(stream, id);
     if (!block) {
         return 0;
     }
-    uint64_t earlier = block == stream->last ? stream->length - block_live(block)
-                                             : radix_weight_before(&block->leaf);
-    return earlier + block_count_before(block, id);
+    return stream_entries_before(stream, block) + block_count_before(stream->pool, block, id);
 }
 
 uint64_t stream_count_after(const struct stream *stream, struct stream_id id)
@@ -225,12 +252,7 @@ struct stream_usage stream_usage(const struct stream *stream)
 {
     size_t sealed = stream->block_count - (stream->tail_capacity != 0);
     size_t branches = sealed ? sealed - 1 : 0;
-    size_t spare = stream->tail_capacity ? stream->tail_capacity - stream->last->size : 0;
-    return (struct stream_usage){
-        .blocks = stream->block_count,
-        .tree_nodes = stream->block_count + branches,
-        .bytes = sizeof *stream + stream->block_bytes + spare + branches * RADIX_BRANCH_SIZE,
-    };
+    return (struct stream_usage){stream->block_count, stream->block_count + branches};
 }
 
 bool stream_entry_fits(const struct slice *pairs, size_t pair_count)
@@ -254,7 +276,7 @@ static bool append_to_tail(struct stream *stream, struct stream_id id, const str
     if (!stream->tail_capacity || tail->count >= within(limits.entries, PACKED_MOST_ENTRIES)) {
         return false;
     }
-    struct packed packed = block_open(tail);
+    struct packed packed = packed_open(tail->bytes);
     struct packed_plan plan;
     packed_plan(&packed, id, pairs, pair_count, &plan);
     size_t size = tail->size + plan.size;
@@ -267,7 +289,6 @@ static bool append_to_tail(struct stream *stream, struct stream_id id, const str
         block_set_capacity(tail, stream->tail_capacity);
     }
     block_append(tail, &plan, id);
-    stream->block_bytes += plan.size;
     stream->length++;
     return true;
 }
@@ -277,7 +298,7 @@ void stream_append(struct stream *stream, struct stream_id id, const struct slic
 {
     INVARIANT(pair_count > 0 && stream_id_less(stream->last_id, id));
     if (!append_to_tail(stream, id, pairs, pair_count, limits)) {
-        seal_tail(stream);
+        stream_seal_tail(stream);
         struct packed_plan plan;
         packed_plan(NULL, id, pairs, pair_count, &plan);
         /* A stream that has filled one block is likely to fill the next to about the same size. */
@@ -285,7 +306,8 @@ void stream_append(struct stream *stream, struct stream_id id, const struct slic
         expected = limits.bytes && expected > limits.bytes ? limits.bytes : expected;
         expected = expected <= MOST_ROOM_AHEAD ? expected : 0;
         size_t capacity = expected > plan.size ? expected : plan.size;
-        link_block(stream, block_new(&plan, id, capacity), capacity);
+        stream_link_block(stream, block_new(&plan, id, capacity), capacity);
+        announce_sealed(stream);
     }
     stream->last_id = id;
     stream->entries_added++;
@@ -293,32 +315,36 @@ void stream_append(struct stream *stream, struct stream_id id, const struct slic
 
 bool stream_find(const struct stream *stream, struct stream_id id, struct entry *out)
 {
-    const struct block *block = block_for(stream, id);
+    const struct block *block = stream_block_for(stream, id);
     struct place place;
-    return block && block_find(block, id, &place, out);
+    return block && block_find(stream->pool, block, id, &place, out);
 }
 
 bool stream_contains(const struct stream *stream, struct stream_id id)
 {
+    const struct block *block = stream_block_for(stream, id);
+    struct place place;
     struct entry entry;
-    return stream_find(stream, id, &entry);
+    return block && (stream_id_equal(id, block->first_id) || stream_id_equal(id, block->last_id) ||
+                     block_find(stream->pool, block, id, &place, &entry));
 }
 
 bool stream_delete(struct stream *stream, struct stream_id id)
 {
-    struct block *block = block_for(stream, id);
+    struct block *block = stream_block_for(stream, id);
     struct place place;
     struct entry entry;
-    if (!block || !block_find(block, id, &place, &entry)) {
+    if (!block || !block_find(stream->pool, block, id, &place, &entry)) {
         return false;
     }
     if (block_live(block) == 1) {
-        remove_block(stream, block);
+        stream_remove_block(stream, block);
     } else {
-        stream->block_bytes -= block_memory(block);
-        block_delete(block, place, id);
-        stream->block_bytes += block_memory(block);
+        block_delete(stream->pool, block, place, id);
         stream->length--;
+        if (!is_tail(stream, block)) {
+            block_shed_deleted(stream->pool, block);
+        }
     }
     if (stream_id_less(stream->max_deleted_id, id)) {
         stream->max_deleted_id = id;
@@ -334,9 +360,9 @@ static void enter_block(struct stream_cursor *cursor, const struct block *block)
         cursor->block = NULL;
         return;
     }
+    cursor->packed = block_open(cursor->pool, block);
+    cursor->block = cursor->packed.bytes ? block : NULL;
     struct place place = cursor->backwards ? block_end(block) : block_head(block);
-    cursor->block = block;
-    cursor->packed = block_open(block);
     cursor->index = place.index;
     cursor->offset = place.offset;
 }
@@ -351,8 +377,8 @@ static void seek_in_block(struct stream_cursor *cursor, struct stream_id id)
 void stream_walk(const struct stream *stream, struct stream_id low, struct stream_id high,
                  struct stream_cursor *cursor)
 {
-    *cursor = (struct stream_cursor){.stop = high};
-    enter_block(cursor, block_from(stream, low));
+    *cursor = (struct stream_cursor){.pool = stream->pool, .stop = high};
+    enter_block(cursor, stream_block_from(stream, low));
     if (cursor->block) {
         seek_in_block(cursor, low);
     }
@@ -361,8 +387,9 @@ void stream_walk(const struct stream *stream, struct stream_id low, struct strea
 void stream_walk_backwards(const struct stream *stream, struct stream_id low, struct stream_id high,
                            struct stream_cursor *cursor)
 {
-    *cursor = (struct stream_cursor){.stop = low, .backwards = true};
-    enter_block(cursor, block_for(stream, high));
+    *cursor = (struct stream_cursor){.pool = stream->pool, .stop = low, .backwards = true};
+    const struct block *block = stream_block_for(stream, high);
+    enter_block(cursor, block && stream_id_less(high, block->first_id) ? block->previous : block);
     if (cursor->block && stream_id_increment(&high)) {
         seek_in_block(cursor, high);
     }
@@ -406,9 +433,9 @@ bool stream_next(struct stream_cursor *cursor, struct entry *out)
 
 bool stream_span_from(const struct stream *stream, struct stream_id id, struct span *out)
 {
-    const struct block *block = block_from(stream, id);
+    const struct block *block = stream_block_from(stream, id);
     if (block) {
-        *out = (struct span){block->first_id, block->last_id, block_live(block)};
+        *out = block_span(block);
     }
     return block != NULL;
 }
@@ -416,35 +443,48 @@ bool stream_span_from(const struct stream *stream, struct stream_id id, struct s
 uint64_t stream_trim_count(const struct stream *stream, const struct trim *trim)
 {
     uint64_t excess = stream->length > trim->max_length ? stream->length - trim->max_length : 0;
-    uint64_t count = 0;
-    for (const struct block *block = stream->first; block; block = block->next) {
-        uint64_t with_block = count + block_live(block);
-        if (trim->limit && with_block > trim->limit) {
-            break;
-        }
-        if (trim->by_id ? stream_id_less(block->last_id, trim->min_id) : with_block <= excess) {
-            count = with_block;
-        } else if (trim->whole_blocks) {
-            break;
-        } else {
-            return trim->by_id ? count + block_count_before(block, trim->min_id) : excess;
-        }
+    const struct block *kept =
+        trim->by_id ? stream_block_from(stream, trim->min_id) : stream_block_at(stream, excess);
+    uint64_t count = stream_entries_before(stream, kept);
+    if (trim->limit && trim->limit < count + (kept ? block_live(kept) : 0)) {
+        return stream_entries_before(stream, stream_block_at(stream, trim->limit));
     }
-    return count;
+    if (!kept || trim->whole_blocks) {
+        return count;
+    }
+    return trim->by_id ? count + block_count_before(stream->pool, kept, trim->min_id) : excess;
+}
+
+/* With NULL, all of them. */
+static void drop_blocks_before(struct stream *stream, struct block *kept)
+{
+    struct block *first = stream->first;
+    stream->length -= stream_entries_before(stream, kept);
+    size_t count =
+        radix_cut_before(&stream->sealed, kept && !is_tail(stream, kept) ? &kept->leaf : NULL);
+    if (kept) {
+        kept->previous->next = NULL;
+        kept->previous = NULL;
+    } else {
+        count = stream->block_count;
+        stream->last = NULL;
+        stream->tail_capacity = 0;
+    }
+    stream->first = kept;
+    stream->block_count -= (uint32_t)count;
+    stream_discard_blocks(stream->pool, first, count);
 }
 
 void stream_drop_first(struct stream *stream, uint64_t count)
 {
     INVARIANT(count <= stream->length);
-    struct block *block = stream->first;
-    while (count && count >= block_live(block)) {
-        struct block *next = block->next;
-        count -= block_live(block);
-        remove_block(stream, block);
-        block = next;
+    uint64_t length = stream->length - count;
+    struct block *kept = stream_block_at(stream, count);
+    if (kept != stream->first) {
+        drop_blocks_before(stream, kept);
     }
-    if (count) {
-        block_drop_first(block, (uint32_t)count);
-        stream->length -= count;
+    if (kept && stream->length > length &&
+        block_drop_first(stream->pool, kept, (uint32_t)(stream->length - length))) {
+        stream->length = length;
     }
 }

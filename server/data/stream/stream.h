@@ -7,11 +7,18 @@
 struct block;
 struct groups;
 struct idmp;
+struct page_pool;
 struct stream;
 
 struct stream *stream_new(void);
 struct stream *stream_copy(const struct stream *stream);
 void stream_free(struct stream *stream);
+
+/* From now on its sealed blocks are pages of `pool` (page.h), and may be in a file. Any function
+ * that looks at entries then reads them in place; stream_blocks.h says how to avoid that, and the
+ * pool what happens if the read fails. A stream has one pool for life, and a copy has the same. */
+void stream_attach(struct stream *stream, struct page_pool *pool);
+struct page_pool *stream_pool(const struct stream *stream); /* NULL until then. */
 
 /* Each is NULL until it is set, once. The stream then owns it. */
 struct groups *stream_groups(const struct stream *stream);
@@ -45,7 +52,6 @@ uint64_t stream_count_after(const struct stream *stream, struct stream_id id);
 struct stream_usage {
     size_t blocks;
     size_t tree_nodes;
-    size_t bytes; /* Of the entries and their index, without groups and idempotency records. */
 };
 
 struct stream_usage stream_usage(const struct stream *stream);
@@ -75,9 +81,11 @@ bool stream_contains(const struct stream *stream, struct stream_id id);
 /* False if there is no such entry. */
 bool stream_delete(struct stream *stream, struct stream_id id);
 
-/* A walk over a range. It needs no clean-up, and is void once entries are added or removed. */
+/* A walk over a range. It needs no clean-up, and is void once entries are added or removed, or
+ * other blocks of its pool are read. */
 struct stream_cursor {
     /* Private. */
+    struct page_pool *pool;
     const struct block *block;
     struct packed packed;
     uint32_t index;

@@ -1,0 +1,128 @@
+/* A page is the bytes of a sealed block, which never change. Copies of a stream share them. The
+ * pool of a keyspace knows which pages are in RAM; a keeper, if it has one, puts them in files and
+ * fetches them back. */
+#pragma once
+
+#include <stdint.h>
+
+#include "proto/buffer.h"
+#include "proto/failure.h"
+#include "proto/list.h"
+
+struct page {
+    char *bytes; /* NULL while they are only in the file. */
+    /* In the pool's `unwritten` or `cached`, or without bytes in a queue of the keeper's. */
+    struct list link;
+    uint32_t size;
+    uint32_t references;
+    uint32_t pins; /* The references that also keep the bytes in RAM. */
+    /* The keeper's. */
+    bool is_wanted;
+    bool is_damaged;
+    struct block_file *file; /* NULL until it is written. */
+    struct list file_link;
+    uint32_t position;
+    uint32_t stored_size;
+};
+
+struct page_pool;
+
+struct page_keeper {
+    /* Reads a page in place, and calls page_fill(). */
+    bool (*load)(struct page_pool *pool, struct page *page, struct failure *failure);
+    /* Starts to read a page that is likely to be needed soon. */
+    void (*read_ahead)(struct page_pool *pool, struct page *page);
+    /* Describes a page that is not the one that its block was indexed from. */
+    void (*disown)(struct page_pool *pool, struct page *page, struct failure *failure);
+    /* An append has sealed a block. */
+    void (*sealed)(struct page_pool *pool);
+    /* A written page is about to be freed. */
+    void (*forget)(struct page_pool *pool, struct page *page);
+};
+
+struct page_pool {
+    const struct page_keeper *keeper;
+    void *owner;           /* The keeper's. */
+    uint64_t cache_bytes;  /* What `resident_bytes` is held to, as far as eviction can. */
+    struct list unwritten; /* Oldest first. */
+    struct list cached;    /* Written, in RAM and not pinned; least recently used first. */
+    size_t page_count;
+    size_t cached_count;
+    size_t cold_count; /* Without bytes. */
+    uint64_t resident_bytes;
+    uint64_t unwritten_bytes;
+    uint64_t pinned_bytes;
+    uint64_t evictions;
+
+    /* A stream met a block that it could not read, and went on as if its entries were not there.
+     * Whoever can undo that takes the failure. One that nobody takes must stop the server. */
+    bool has_failure;
+    struct failure failure;
+    /* The keeper cannot write, so whoever can give up adding data should. */
+    const struct failure *write_failure;
+
+    /* The streams'. */
+    bool frees_later;
+    struct list remains;
+    size_t remains_count;
+    struct buffer needed;
+};
+
+void page_pool_initialize(struct page_pool *pool);
+/* Every page must be gone. */
+void page_pool_finish(struct page_pool *pool);
+
+/* False if there was none. `pool` may be NULL. */
+bool page_pool_take_failure(struct page_pool *pool, struct failure *out);
+
+/* Evicts down to `cache_bytes`, but spares the `spared` pages that were used last. */
+void page_pool_evict(struct page_pool *pool, size_t spared);
+
+enum {
+    /* While a command runs, this many stay, so that what it has borrowed stays valid. */
+    PAGES_IN_USE = 4
+};
+
+/* Takes over `bytes`. With NULL the page is one that is in a file, and the caller says where. */
+struct page *page_new(struct page_pool *pool, char *bytes, uint32_t size);
+
+static inline struct page *page_retain(struct page *page)
+{
+    page->references++;
+    return page;
+}
+
+void page_release(struct page_pool *pool, struct page *page);
+
+/* A pin is also a reference. It may come before the bytes do. */
+void page_pin(struct page_pool *pool, struct page *page);
+void page_unpin(struct page_pool *pool, struct page *page);
+
+/* Reads the page in place if need be. NULL on failure. */
+const char *page_open(struct page_pool *pool, struct page *page, struct failure *failure);
+
+/* For the keeper: a page that had no bytes takes over these. */
+void page_fill(struct page_pool *pool, struct page *page, char *bytes);
+
+/* For the keeper, once it has set or cleared the `file` of a page that has its bytes. */
+void page_written(struct page_pool *pool, struct page *page);
+void page_unwritten(struct page_pool *pool, struct page *page);
+
+/* The pages that a command is about to use, gathered before it changes anything. Up to `room`
+ * bytes of them are listed, so that the missing ones can be fetched off the loop. */
+struct page_needs {
+    struct page_pool *pool;
+    uint64_t room;
+    /* Pages that are not listed are read in place, to learn now that they can be. */
+    bool verifies;
+    bool is_closed;  /* Further pages make no difference. */
+    bool is_missing; /* A listed page is not in RAM. */
+    bool has_failed; /* The pool has the failure. */
+};
+
+/* A pool serves one at a time. */
+struct page_needs page_needs_begin(struct page_pool *pool, uint64_t room, bool verifies);
+void page_needs_add(struct page_needs *needs, struct page *page);
+
+/* Borrowed until the next page_needs_begin(). */
+struct page *const *page_needs_list(const struct page_needs *needs, size_t *count);

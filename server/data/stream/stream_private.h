@@ -1,0 +1,43 @@
+/* What the files that make up a stream share. */
+#pragma once
+
+#include "server/data/stream/block.h"
+#include "server/data/stream/stream.h"
+
+/* Every block is in the list. The last may be the tail, which takes new entries and is not in the
+ * tree, so an append updates no branch and a small stream has no tree. The others are sealed. */
+struct stream {
+    struct block *last;
+    uint32_t tail_capacity; /* 0 when there is no tail. */
+    uint32_t block_count;
+    uint64_t length;
+    uint64_t entries_added;
+    struct stream_id last_id;
+    struct page_pool *pool; /* NULL until it is attached. From then on sealed blocks are pages. */
+    struct idmp *idmp;
+    struct block *first;
+    struct radix_tree sealed;
+    struct stream_id max_deleted_id;
+    struct groups *groups;
+};
+
+/* Adds a block at the end, as the tail. The one before it must be sealed. */
+void stream_link_block(struct stream *stream, struct block *block, size_t capacity);
+void stream_seal_tail(struct stream *stream);
+void stream_remove_block(struct stream *stream, struct block *block);
+
+/* The only block that can hold `id`: the last that starts at or below it. NULL if none does. */
+struct block *stream_block_for(const struct stream *stream, struct stream_id id);
+
+/* The first block that has an entry of `id` or above. */
+struct block *stream_block_from(const struct stream *stream, struct stream_id id);
+
+/* The block of the entry that has `rank` entries before it, or NULL. */
+struct block *stream_block_at(const struct stream *stream, uint64_t rank);
+
+/* With NULL, all of them. */
+uint64_t stream_entries_before(const struct stream *stream, const struct block *block);
+
+/* Frees the blocks from `first` on, which are cut off from their stream: later, if they are many
+ * and the pool allows it. */
+void stream_discard_blocks(struct page_pool *pool, struct block *first, size_t count);

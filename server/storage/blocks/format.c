@@ -1,0 +1,141 @@
+#include "server/storage/blocks/format.h"
+
+#include <xxhash.h>
+#include <zstd.h>
+
+#include "proto/memory.h"
+#include "proto/rdb/bytes.h"
+#include "server/data/stream/packed.h"
+
+#define MAGIC "WEIRBLK\n"
+
+enum {
+    COMPRESSION_LEVEL = 1,
+    WORD = 8,
+    HALF_WORD = 4,
+    /* Where the fields of the header are. */
+    VERSION_AT = 8,
+    FAMILY_AT = 16,
+    NUMBER_AT = 24,
+    CHECKSUM_AT = 32,
+    /* And those of a record, after its checksum. */
+    STORED_SIZE_AT = 8,
+    SIZE_AT = 12,
+};
+
+void block_codec_free(struct block_codec *codec)
+{
+    ZSTD_freeCCtx(codec->compressor);
+    ZSTD_freeDCtx(codec->decompressor);
+    *codec = (struct block_codec){0};
+}
+
+void block_header_append(struct buffer *out, uint64_t family, uint64_t number)
+{
+    char header[BLOCK_FILE_HEADER_SIZE] = MAGIC;
+    store_little_endian(header + VERSION_AT, WORD, BLOCK_FILE_VERSION);
+    store_little_endian(header + FAMILY_AT, WORD, family);
+    store_little_endian(header + NUMBER_AT, WORD, number);
+    store_little_endian(header + CHECKSUM_AT, WORD, XXH3_64bits(header, CHECKSUM_AT));
+    buffer_append(out, (struct slice){header, sizeof header});
+}
+
+bool block_header_check(const struct file *file, uint64_t family, uint64_t number,
+                        struct failure *failure)
+{
+    char header[BLOCK_FILE_HEADER_SIZE];
+    if (!file_read_exactly(file, 0, header, sizeof header, failure)) {
+        return false;
+    }
+    if (memcmp(header, MAGIC, WORD) != 0 ||
+        load_little_endian(header + CHECKSUM_AT, WORD) != XXH3_64bits(header, CHECKSUM_AT)) {
+        return file_damaged(file, 0, failure, "its header is not that of a block file");
+    }
+    return file_check_version(file, VERSION_AT, load_little_endian(header + VERSION_AT, WORD),
+                              BLOCK_FILE_VERSION, failure) &&
+           ((load_little_endian(header + FAMILY_AT, WORD) == family &&
+             load_little_endian(header + NUMBER_AT, WORD) == number) ||
+            file_damaged(file, FAMILY_AT, failure, "it was written under another name"));
+}
+
+static uint64_t checksum(struct slice record, struct block_address address)
+{
+    char place[3 * WORD];
+    store_little_endian(place, WORD, address.family);
+    store_little_endian(place + WORD, WORD, address.number);
+    store_little_endian(place + WORD + WORD, WORD, address.position);
+    return XXH3_64bits_withSeed(record.data + WORD, record.length - WORD,
+                                XXH3_64bits(place, sizeof place));
+}
+
+void block_record_stamp(char *record, size_t size, struct block_address address)
+{
+    store_little_endian(record, WORD, checksum((struct slice){record, size}, address));
+}
+
+void block_record_append(struct block_codec *codec, struct buffer *out, struct slice block,
+                         struct block_address address)
+{
+    if (!codec->compressor) {
+        codec->compressor = ZSTD_createCCtx();
+    }
+    size_t room = ZSTD_compressBound(block.length);
+    char *record = buffer_reserve(out, BLOCK_RECORD_HEADER_SIZE + room);
+    char *payload = record + BLOCK_RECORD_HEADER_SIZE;
+    size_t stored = codec->compressor
+                        ? ZSTD_compressCCtx(codec->compressor, payload, room, block.data,
+                                            block.length, COMPRESSION_LEVEL)
+                        : block.length;
+    if (ZSTD_isError(stored) || stored >= block.length) {
+        stored = block.length;
+        memcpy(payload, block.data, stored);
+    }
+    store_little_endian(record + STORED_SIZE_AT, HALF_WORD, stored);
+    store_little_endian(record + SIZE_AT, HALF_WORD, block.length);
+    block_record_stamp(record, BLOCK_RECORD_HEADER_SIZE + stored, address);
+    out->length += BLOCK_RECORD_HEADER_SIZE + stored;
+}
+
+bool block_record_check(struct slice record, struct block_address address, struct failure *failure)
+{
+    return (record.length > BLOCK_RECORD_HEADER_SIZE &&
+            load_little_endian(record.data, WORD) == checksum(record, address) &&
+            load_little_endian(record.data + STORED_SIZE_AT, HALF_WORD) ==
+                record.length - BLOCK_RECORD_HEADER_SIZE) ||
+           fail(failure, "a block does not match its checksum");
+}
+
+static bool expand(struct block_codec *codec, struct slice payload, char *out, size_t size)
+{
+    if (payload.length == size) {
+        memcpy(out, payload.data, size);
+        return true;
+    }
+    if (!codec->decompressor) {
+        codec->decompressor = ZSTD_createDCtx();
+    }
+    return size == (codec->decompressor ? ZSTD_decompressDCtx(codec->decompressor, out, size,
+                                                              payload.data, payload.length)
+                                        : ZSTD_decompress(out, size, payload.data, payload.length));
+}
+
+char *block_record_decode(struct block_codec *codec, struct slice record,
+                          struct block_address address, uint32_t size, struct failure *failure)
+{
+    if (!block_record_check(record, address, failure)) {
+        return NULL;
+    }
+    if (load_little_endian(record.data + SIZE_AT, HALF_WORD) != size) {
+        fail(failure, "a block is not of the size that the index has for it");
+        return NULL;
+    }
+    char *bytes = memory_allocate(size);
+    struct packed_summary summary;
+    if (!expand(codec, slice_after(record, BLOCK_RECORD_HEADER_SIZE), bytes, size)) {
+        fail(failure, "a block cannot be decompressed");
+    } else if (packed_validate((struct slice){bytes, size}, &summary, failure)) {
+        return bytes;
+    }
+    memory_free(bytes);
+    return NULL;
+}

@@ -1,0 +1,307 @@
+/* Appends batches of blocks to files: new ones, and those that compaction moves. */
+#include <errno.h>
+
+#include "proto/logger.h"
+#include "proto/memory.h"
+#include "server/storage/blocks/state.h"
+
+enum {
+    MOST_BATCH_PAGES = 512,
+    MOST_BATCH_BYTES = 4 * 1024 * 1024,
+    /* The loop stands still for such a batch. */
+    MOST_BYTES_IN_PLACE = 256 * 1024,
+    TURNS_BETWEEN_TRIES = 4,
+};
+
+struct item {
+    struct page *page;
+    struct slice bytes;  /* Of a new block. */
+    struct extent from;  /* Of one that is moved. */
+    struct extent to;    /* No file if it could not be read. */
+    struct failure *why; /* Then this says why. */
+};
+
+struct batch {
+    struct block_store *store;
+    struct block_writer *writer;
+    struct block_file *file;
+    uint64_t start;
+    uint64_t end;
+    uint64_t room;
+    bool is_written;
+    struct failure failure;
+    size_t count;
+    struct item items[];
+};
+
+void writing_move_on(struct block_store *store, struct block_writer *writer)
+{
+    writer->must_move_on = writer->is_busy;
+    if (writer->file && !writer->is_busy) {
+        files_leave(store, writer->file);
+        writer->file = NULL;
+    }
+}
+
+static void note_failure(struct block_store *store, const struct failure *failure)
+{
+    if (failure->code == EIO && !store->has_failed) {
+        store->has_failed = true;
+        store->failure = *failure;
+    } else if (!store->pool->write_failure) {
+        log_warning("Blocks stay in RAM for now: %s", failure->message);
+    }
+    store->write_failure = *failure;
+    store->pool->write_failure = &store->write_failure;
+    store->turns_to_wait = TURNS_BETWEEN_TRIES;
+}
+
+/* NULL if there is no file to write to. */
+static struct batch *batch_new(struct block_store *store, struct block_writer *writer,
+                               uint64_t most_bytes)
+{
+    uint64_t target = files_target_size(store);
+    struct failure failure;
+    if (writer->file && writer->file->size >= target - target / 8) {
+        writing_move_on(store, writer);
+    }
+    if (!writer->file) {
+        writer->file = files_sweep(store, &failure) ? files_create(store, &failure) : NULL;
+        if (!writer->file) {
+            note_failure(store, &failure);
+            return NULL;
+        }
+        writer->file->users++;
+        target = files_target_size(store);
+    }
+    uint64_t room = target - writer->file->size;
+    struct batch *batch = memory_allocate(sizeof *batch + MOST_BATCH_PAGES * sizeof(struct item));
+    *batch = (struct batch){store, writer, writer->file, writer->file->size,
+                            .room = room < most_bytes ? room : most_bytes};
+    if (store->pool->write_failure) {
+        batch->room = 1; /* One block is enough to learn whether writes work again. */
+    }
+    writer->is_busy = true;
+    return batch;
+}
+
+/* False once the batch is full. */
+static bool batch_add(struct batch *batch, struct item item)
+{
+    uint64_t size = item.bytes.length + item.from.size;
+    batch->items[batch->count++] = item;
+    batch->room -= size < batch->room ? size : batch->room;
+    return batch->room && batch->count < MOST_BATCH_PAGES;
+}
+
+static bool copy_record(struct item *item, struct buffer *out, struct block_address address)
+{
+    struct extent from = item->from;
+    size_t start = out->length;
+    struct failure why;
+    if (reading_record(from, out, &why)) {
+        struct failure cause;
+        if (block_record_check(slice_after(buffer_slice(out), start),
+                               address_in(from.file, from.position), &cause)) {
+            block_record_stamp(out->data + start, from.size, address);
+            return true;
+        }
+        file_damaged(&from.file->file, from.position, &why, "%s", cause.message);
+    }
+    out->length = start;
+    item->why = memcpy(memory_allocate(sizeof why), &why, sizeof why);
+    return false;
+}
+
+static void write_batch(void *context)
+{
+    struct batch *batch = context;
+    struct block_file *file = batch->file;
+    struct buffer out = {0};
+    if (batch->start == 0) {
+        block_header_append(&out, file->family, file->number);
+    }
+    for (struct item *item = batch->items; item < batch->items + batch->count; item++) {
+        struct block_address address = address_in(file, batch->start + out.length);
+        if (!item->from.file) {
+            block_record_append(&batch->writer->codec, &out, item->bytes, address);
+        } else if (!copy_record(item, &out, address)) {
+            continue;
+        }
+        item->to = (struct extent){file, (uint32_t)address.position,
+                                   (uint32_t)(batch->start + out.length - address.position)};
+    }
+    struct slice bytes = buffer_slice(&out);
+    batch->end = batch->start + bytes.length;
+    batch->is_written =
+        !bytes.length || file_write(&file->file, batch->start, &bytes, 1, &batch->failure);
+    buffer_free(&out);
+}
+
+static void finish_new(struct block_store *store, const struct item *item, bool is_written)
+{
+    if (is_written) {
+        files_place(store, item->page, item->to);
+        page_written(store->pool, item->page);
+        store->counts.written++;
+    } else {
+        list_append(&store->pool->unwritten, &item->page->link);
+    }
+    page_release(store->pool, item->page);
+}
+
+static void finish_moved(struct block_store *store, const struct item *item, bool is_written)
+{
+    if (item->why) {
+        reading_note_damage(store, item->page, item->why);
+        memory_free(item->why);
+    } else if (is_written) {
+        files_displace(store, item->page);
+        files_place(store, item->page, item->to);
+        store->counts.compacted++;
+    }
+    files_leave(store, item->from.file);
+    page_release(store->pool, item->page);
+}
+
+static void finish_batch(struct batch *batch)
+{
+    struct block_store *store = batch->store;
+    struct block_writer *writer = batch->writer;
+    if (!batch->is_written) {
+        note_failure(store, &batch->failure);
+        writer->must_move_on |= batch->failure.code == EFBIG && batch->start;
+    } else {
+        files_grow(store, batch->file, batch->end);
+        if (store->pool->write_failure && !store->has_failed) {
+            log_notice("Blocks are written again");
+            store->pool->write_failure = NULL;
+        }
+    }
+    for (const struct item *item = batch->items; item < batch->items + batch->count; item++) {
+        (item->from.file ? finish_moved : finish_new)(store, item, batch->is_written);
+    }
+    writer->is_busy = false;
+    if (writer->must_move_on) {
+        writing_move_on(store, writer);
+    }
+    store->files_changed |= writer == &store->compactor;
+    memory_free(batch);
+}
+
+static void on_written(void *context)
+{
+    struct block_store *store = ((struct batch *)context)->store;
+    finish_batch(context);
+    store_end_job(store);
+}
+
+/* A page that has no file is never evicted, so a reference keeps its bytes. */
+static struct batch *take_unwritten(struct block_store *store, struct block_writer *writer,
+                                    uint64_t most_bytes)
+{
+    struct list *unwritten = &store->pool->unwritten;
+    struct batch *batch = list_is_empty(unwritten) ? NULL : batch_new(store, writer, most_bytes);
+    for (bool has_room = batch != NULL; has_room && !list_is_empty(unwritten);) {
+        struct page *page = page_retain(CONTAINER_OF(list_pop(unwritten), struct page, link));
+        has_room = batch_add(batch, (struct item){page, {page->bytes, page->size}});
+    }
+    return batch;
+}
+
+void writing_catch_up(struct block_store *store, uint64_t most_unwritten)
+{
+    while (store->pool->unwritten_bytes > most_unwritten && !store->pool->write_failure) {
+        struct batch *batch = take_unwritten(store, &store->in_place, MOST_BYTES_IN_PLACE);
+        if (!batch) {
+            return;
+        }
+        write_batch(batch);
+        store->counts.written_in_place += batch->is_written ? batch->count : 0;
+        finish_batch(batch);
+        page_pool_evict(store->pool, PAGES_IN_USE);
+    }
+}
+
+static bool has_movable_page(const struct block_file *file)
+{
+    LIST_FOR_EACH (link, &file->pages) {
+        if (!CONTAINER_OF(link, struct page, file_link)->is_damaged) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void stop_appending_to(struct block_store *store, const struct block_file *file)
+{
+    struct block_writer *writers[] = {&store->fresh, &store->in_place, &store->compactor};
+    for (size_t index = 0; index < sizeof writers / sizeof(struct block_writer *); index++) {
+        if (writers[index]->file == file) {
+            writing_move_on(store, writers[index]);
+        }
+    }
+}
+
+static void compact(struct block_store *store)
+{
+    if (!store->victim) {
+        store->victim = files_choose_victim(store);
+    }
+    struct block_file *victim = store->victim;
+    if (!victim) {
+        return;
+    }
+    stop_appending_to(store, victim);
+    if (!has_movable_page(victim)) {
+        victim->is_stuck = victim->live_bytes != 0;
+        store->files_changed |= victim->is_stuck;
+        store->victim = NULL;
+        return;
+    }
+    struct batch *batch = batch_new(store, &store->compactor, MOST_BATCH_BYTES);
+    if (!batch) {
+        return;
+    }
+    LIST_FOR_EACH (link, &victim->pages) {
+        struct page *page = CONTAINER_OF(link, struct page, file_link);
+        if (page->is_damaged) {
+            continue;
+        }
+        victim->users++;
+        if (!batch_add(batch, (struct item){page_retain(page), .from = extent_of(page)})) {
+            break;
+        }
+    }
+    store_defer(store, write_batch, on_written, batch);
+}
+
+void writing_turn(struct block_store *store)
+{
+    struct failure failure;
+    if (store->files_changed) {
+        files_bury(store);
+        files_remove_released(store);
+    }
+    if (store->turns_to_wait) {
+        store->turns_to_wait--;
+        return;
+    }
+    if (!files_sweep(store, &failure)) {
+        note_failure(store, &failure);
+        return;
+    }
+    struct batch *batch =
+        store->fresh.is_busy ? NULL : take_unwritten(store, &store->fresh, MOST_BATCH_BYTES);
+    if (batch) {
+        store_defer(store, write_batch, on_written, batch);
+    }
+    bool is_due = store->files_changed || store->victim;
+    store->files_changed = false;
+    if (is_due && !store->compactor.is_busy) {
+        compact(store);
+    }
+    if (!store->jobs && !store->victim && !store->pool->unwritten_bytes) {
+        store->pool->write_failure = NULL; /* What could not be written is gone. */
+    }
+}
