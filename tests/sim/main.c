@@ -15,7 +15,7 @@ enum {
     REPEAT_ONE_SEED_IN = 64
 };
 
-static const struct scenario *const scenarios[] = {&power_loss_scenario};
+static const struct scenario *const scenarios[] = {&kills_scenario, &power_loss_scenario};
 
 static const char usage[] =
     "Usage: weir-sim SCENARIO [--first SEED] [--seeds COUNT] [OPTION...]\n"

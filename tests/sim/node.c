@@ -34,18 +34,29 @@ static int64_t read_unix_us(void)
     return running->calendar_bias_us + world.now_us;
 }
 
-static void print_log_line(enum log_level level, struct slice line)
+static bool mentions(struct slice line, const char *words)
 {
-    if (world.tracing && !(running && running->disk.fate)) {
-        world_print("%s says: %.*s", running ? running->name : "", SLICE_UP_TO(line, 1000));
-    } else if (level == LOG_LEVEL_WARNING && slice_starts_with(line, SLICE("Bug"))) {
-        fprintf(stderr, "%.*s\n", SLICE_UP_TO(line, 1000));
+    return memmem(line.data, line.length, words, strlen(words)) != NULL;
+}
+
+/* A server gets over some faults by itself, and only its log shows that they were there. */
+static void read_log_line(enum log_level level, struct slice line)
+{
+    (void)level;
+    const char *name = running ? running->name : "a node";
+    if (mentions(line, "Bug in Weir")) {
+        fprintf(stderr, "%s: %.*s\n", name, SLICE_UP_TO(line, 1000));
+    } else if (!running || !running->disk.fate) {
+        TRACE("%s says: %.*s", name, SLICE_UP_TO(line, 1000));
+        if (mentions(line, "is damaged") || mentions(line, "cannot apply")) {
+            world_fail("%s logged: %.*s", name, SLICE_UP_TO(line, 400));
+        }
     }
 }
 
 void nodes_capture_log(bool tracing)
 {
-    logger_set_sink(print_log_line);
+    logger_set_sink(read_log_line);
     logger_set_level(tracing ? LOG_LEVEL_VERBOSE : LOG_LEVEL_WARNING);
 }
 
@@ -68,6 +79,7 @@ static void stop(struct node *node)
     struct services *services = &node->services;
     tally("syncs of a replica", "in full", services->statistics->full_syncs);
     tally("syncs of a replica", "by offset", services->statistics->partial_syncs);
+    node->past_full_syncs += services->statistics->full_syncs;
     if (node->disk.fate) {
         host_stop(node->host, node->disk.fate == FAULT_POWER_CUT);
     }
@@ -231,6 +243,11 @@ void node_freeze(struct node *node, int64_t duration_us)
         tally("freezes", "of a node", 1);
         node->process.frozen_until_us = world.now_us + duration_us;
     }
+}
+
+uint64_t node_full_syncs(const struct node *node)
+{
+    return node->past_full_syncs + (node->is_up ? node->services.statistics->full_syncs : 0);
 }
 
 static void release_node(void *memory)

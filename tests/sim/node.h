@@ -38,6 +38,7 @@ struct node {
     struct settings_store store;
     int64_t turn_us;
     uint64_t turn_serial;
+    uint64_t past_full_syncs;
     bool has_finished;
     bool must_stop;
 };
@@ -56,6 +57,9 @@ void node_crash(struct node *node, enum fault fate);
 void node_terminate(struct node *node);
 
 void node_freeze(struct node *node, int64_t duration_us);
+
+/* How many it has given, in all of its lives. */
+uint64_t node_full_syncs(const struct node *node);
 
 /* Makes the server's log part of the trace. */
 void nodes_capture_log(bool tracing);

@@ -10,4 +10,5 @@ struct scenario {
     void (*run)(void);
 };
 
+extern const struct scenario kills_scenario;
 extern const struct scenario power_loss_scenario;
