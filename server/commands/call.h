@@ -29,6 +29,7 @@ struct call {
     bool from_log;
     bool woken; /* The command blocked, and is being tried again. */
     bool in_transaction;
+    bool may_park; /* It can be dispatched again once its blocks are read (parking.h). */
 
     const struct settings *settings;
     struct client *client;

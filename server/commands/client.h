@@ -51,6 +51,11 @@ struct client {
     struct subscriptions *subscriptions; /* NULL whenever it has no subscription. */
     struct replica *replica;
 
+    /* Its next request waits for blocks, or has waited for them (parking.h). */
+    struct block_fetch *fetch;
+    unsigned wait_count;
+    bool is_parked;
+
     struct list watches;
     bool watch_broken;
 

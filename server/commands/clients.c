@@ -4,6 +4,7 @@
 #include "proto/logger.h"
 #include "proto/memory.h"
 #include "server/commands/dispatch.h"
+#include "server/commands/parking.h"
 #include "server/commands/pubsub/pubsub.h"
 #include "server/commands/replication/replication.h"
 #include "server/commands/statistics.h"
@@ -100,12 +101,15 @@ static bool serve_request(struct clients *clients, struct client *client, struct
     if (status != PARSE_COMPLETE) {
         return false;
     }
-    if (request->count && (drop_if_http(clients, client, request->arguments[0]) ||
-                           !dispatch_request(client, request))) {
-        return false;
+    bool served = !request->count || (!drop_if_http(clients, client, request->arguments[0]) &&
+                                      dispatch_request(client, request));
+    if (client->fetch && !client->is_parked) {
+        parking_end(client);
     }
-    *input = rest;
-    return true;
+    if (served) {
+        *input = rest;
+    }
+    return served;
 }
 
 static void check_input(struct client *client, size_t unused)
@@ -133,8 +137,12 @@ static size_t on_received(void *owner, struct slice input)
     }
     struct slice rest = input;
     while (!client->closing && !client->suspension && !list_is_linked(&client->postponed_link) &&
-           !connection_is_congested(client->connection) &&
+           !client->is_parked && !connection_is_congested(client->connection) &&
            serve_request(services->clients, client, &rest)) {
+    }
+    if (client->is_parked) {
+        /* Its input stays bounded, and the end of it is not seen before its requests have run. */
+        connection_pause(client->connection);
     }
     request_shrink(&services->clients->request);
     check_input(client, rest.length);
@@ -149,6 +157,7 @@ static void on_closed(void *owner, const char *reason)
     if (client->suspension) {
         suspension_end(client->suspension);
     }
+    parking_end(client);
     transaction_discard(client);
     pubsub_forget(services->pubsub, client);
     replication_forget(services->replication, client, reason);
@@ -208,7 +217,7 @@ void clients_accept(struct clients *clients, struct connection *connection)
 static bool may_idle(const struct client *client)
 {
     return client->kind != CLIENT_NORMAL || client->suspension || client->subscriptions ||
-           list_is_linked(&client->postponed_link);
+           client->is_parked || list_is_linked(&client->postponed_link);
 }
 
 void clients_tick(struct clients *clients)

@@ -2,6 +2,7 @@
 
 #include "proto/invariant.h"
 #include "server/commands/admission.h"
+#include "server/commands/parking.h"
 #include "server/commands/pause.h"
 #include "server/commands/replicate.h"
 #include "server/commands/replication/replication.h"
@@ -34,6 +35,10 @@ void dispatch_call(struct call *call, struct command_entry *entry)
     size_t reply_start = reply_position(call->reply);
     call->command = entry->command;
     entry->command->handler(call);
+    if (call->client->is_parked) {
+        return;
+    }
+    call_check_reads(call, reply_start);
     if (entry->command->flags & COMMAND_SHOWS_DATA) {
         client_show_data(call->client);
     }
@@ -80,6 +85,29 @@ static bool is_paused(const struct client *client, const struct command *command
            (admission_flags(client, command) & (COMMAND_WRITE | COMMAND_MAY_REPLICATE));
 }
 
+/* False if the client is parked, which leaves no trace of the attempt. */
+static bool run(struct client *client, const struct request *request, struct command_entry *entry)
+{
+    struct services *services = client->services;
+    struct statistics *statistics = services->statistics;
+    uint64_t hits = statistics->keyspace_hits;
+    uint64_t misses = statistics->keyspace_misses;
+    struct call call = call_of(client, request);
+    call.may_park = true;
+    dispatch_call(&call, entry);
+    if (client->is_parked) {
+        statistics->keyspace_hits = hits;
+        statistics->keyspace_misses = misses;
+        enum reply_mode mode = client->reply_mode;
+        client_end_reply(client);
+        client->reply_mode = mode;
+        return false;
+    }
+    replication_settle_role(services->replication);
+    blocking_serve(services->blocking);
+    return true;
+}
+
 bool dispatch_request(struct client *client, const struct request *request)
 {
     struct services *services = client->services;
@@ -106,10 +134,7 @@ bool dispatch_request(struct client *client, const struct request *request)
         reply_status(&client->reply, "QUEUED");
         client_end_reply(client);
     } else {
-        struct call call = call_of(client, request);
-        dispatch_call(&call, entry);
-        replication_settle_role(services->replication);
-        blocking_serve(services->blocking);
+        return run(client, request, entry);
     }
     return true;
 }

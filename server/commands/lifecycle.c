@@ -103,6 +103,7 @@ int64_t services_turn(struct services *services)
     if (services->failed) {
         return SERVICES_FINISHED;
     }
+    more |= !services->store && keyspace_reap(services->keyspace);
     more |= replication_send(replication);
     replication_pass_replies(replication);
     if (finished) {

@@ -3,6 +3,7 @@
 #include "server/commands/group/group_effects.h"
 #include "server/commands/group/handlers.h"
 #include "server/commands/lookup.h"
+#include "server/commands/parking.h"
 #include "server/commands/stream/stream_arguments.h"
 
 void command_xack(struct call *call)
@@ -106,7 +107,9 @@ void command_xackdel(struct call *call)
     }
     struct id_list ids;
     if (id_list_parse(call, arguments.ids, arguments.id_count, &ids)) {
-        acknowledge_and_delete(call, &target, arguments.policy, &ids);
+        if (call_has_entries(call, target.stream, ids.ids, ids.count)) {
+            acknowledge_and_delete(call, &target, arguments.policy, &ids);
+        }
         id_list_free(&ids);
     }
 }
@@ -193,6 +196,10 @@ void command_xnack(struct call *call)
     struct id_list ids;
     if (!require_target(call, &target) || !parse_release_arguments(call, &arguments) ||
         !id_list_parse(call, arguments.ids, arguments.id_count, &ids)) {
+        return;
+    }
+    if (!call_has_entries(call, target.stream, ids.ids, ids.count)) {
+        id_list_free(&ids);
         return;
     }
     size_t released = 0;

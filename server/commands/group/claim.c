@@ -2,6 +2,7 @@
 #include "server/commands/group/group_effects.h"
 #include "server/commands/group/handlers.h"
 #include "server/commands/lookup.h"
+#include "server/commands/parking.h"
 #include "server/commands/stream/stream_arguments.h"
 #include "server/commands/stream/stream_replies.h"
 
@@ -126,6 +127,10 @@ static bool is_next_to_read(const struct target *target, struct stream_id id)
 {
     struct stream_id first = target->group->last_id;
     stream_id_increment(&first);
+    struct span span;
+    if (!stream_span_from(target->stream, first, &span) || stream_id_less(span.last_id, id)) {
+        return false; /* Another block comes first, and is not read. */
+    }
     struct stream_cursor cursor;
     struct entry entry;
     stream_walk(target->stream, first, id, &cursor);
@@ -204,7 +209,8 @@ void command_xclaim(struct call *call)
     struct claim_options options;
     struct id_list ids;
     id_list_initialize(&ids);
-    if (parse_claim(call, &ids, &options)) {
+    if (parse_claim(call, &ids, &options) &&
+        call_has_entries(call, target.stream, ids.ids, ids.count)) {
         claim(call, &target, &options, &ids);
     }
     id_list_free(&ids);
@@ -235,6 +241,21 @@ static bool parse_scan(struct call *call, struct scan *out)
         }
     }
     return true;
+}
+
+/* Follows run_scan(). */
+static bool scan_has_blocks(struct call *call, const struct target *target, const struct scan *scan)
+{
+    struct page_needs needs = call_needs(call);
+    struct pending_walk walk = pending_walk(&target->group->pending, scan->filter);
+    struct pending_entry pending;
+    int64_t left = scan->most;
+    for (int64_t effort = left * AUTOCLAIM_EFFORT;
+         effort && left && !needs.is_closed && pending_next(&walk, &pending); effort--) {
+        stream_need_entry(target->stream, pending.id, &needs);
+        left -= is_idle(call, &pending, scan->options.min_idle_ms);
+    }
+    return call_has_blocks(call, &needs);
 }
 
 /* Returns where the next scan should start: 0-0 at the end of the list. */
@@ -269,7 +290,8 @@ void command_xautoclaim(struct call *call)
 {
     struct scan scan;
     struct target target;
-    if (!parse_scan(call, &scan) || !require_target(call, &target)) {
+    if (!parse_scan(call, &scan) || !require_target(call, &target) ||
+        !scan_has_blocks(call, &target, &scan)) {
         return;
     }
     struct id_list claimed;

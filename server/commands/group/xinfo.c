@@ -1,5 +1,6 @@
 #include "server/commands/group/handlers.h"
 #include "server/commands/group/target.h"
+#include "server/commands/parking.h"
 #include "server/commands/stream/idempotency.h"
 #include "server/commands/stream/stream_arguments.h"
 #include "server/commands/stream/stream_replies.h"
@@ -59,10 +60,23 @@ static void reply_progress(struct reply *reply, const struct stream *stream,
     field_count(reply, "lag", stream_count_after(stream, group->last_id));
 }
 
+static void need_lags(const struct stream *stream, struct page_needs *needs)
+{
+    const struct groups *groups = stream_groups(stream);
+    for (size_t index = 0; index < groups_count(groups) && !needs->is_closed; index++) {
+        stream_need_count_after(stream, groups_at(groups, index)->last_id, needs);
+    }
+}
+
 void command_xinfo_groups(struct call *call)
 {
     const struct stream *stream = require_stream(call);
     if (!stream) {
+        return;
+    }
+    struct page_needs needs = call_needs(call);
+    need_lags(stream, &needs);
+    if (!call_has_blocks(call, &needs)) {
         return;
     }
     struct reply *reply = call->reply;
@@ -232,6 +246,17 @@ void command_xinfo_stream(struct call *call)
     bool full = call->count > 3;
     uint64_t most = DEFAULT_FULL_COUNT;
     if (!stream || (full && !parse_full(call, &most))) {
+        return;
+    }
+    struct page_needs needs = call_needs(call);
+    if (full) {
+        need_lags(stream, &needs);
+        stream_need_after(stream, STREAM_ID_ZERO, most, &needs);
+    } else {
+        stream_need_entry(stream, stream_first_id(stream), &needs);
+        stream_need_entry(stream, stream_top_id(stream), &needs);
+    }
+    if (!call_has_blocks(call, &needs)) {
         return;
     }
     idempotency_expire(call, call->arguments[2], stream);

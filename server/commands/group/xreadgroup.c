@@ -3,11 +3,13 @@
 #include "server/commands/blocking.h"
 #include "server/commands/group/group_effects.h"
 #include "server/commands/group/handlers.h"
+#include "server/commands/parking.h"
 #include "server/commands/stream/stream_arguments.h"
 #include "server/commands/stream/stream_replies.h"
 
 enum {
-    INLINE_SOURCES = 8
+    INLINE_SOURCES = 8,
+    MOST_COMPARED_SOURCES = 64,
 };
 
 struct source {
@@ -48,6 +50,15 @@ static bool parse_source(const struct read *read, size_t index, struct source *o
     return slice_equal(id, SLICE(">")) || parse_id(call, id, &out->after);
 }
 
+static struct pending_walk walk_history(const struct target *target, struct consumer *consumer,
+                                        struct stream_id after)
+{
+    struct pending_filter filter = pending_everything();
+    filter.first = after;
+    stream_id_increment(&filter.first);
+    return group_walk_consumer(target->group, consumer, filter);
+}
+
 /* An entry that is gone from the stream is shown without fields, and does not count as delivered.
  */
 static uint64_t read_history(const struct read *read, struct deliveries *deliveries,
@@ -55,10 +66,7 @@ static uint64_t read_history(const struct read *read, struct deliveries *deliver
 {
     struct reply *reply = read->call->reply;
     const struct target *target = deliveries->target;
-    struct pending_filter filter = pending_everything();
-    filter.first = after;
-    stream_id_increment(&filter.first);
-    struct pending_walk walk = group_walk_consumer(target->group, deliveries->consumer, filter);
+    struct pending_walk walk = walk_history(target, deliveries->consumer, after);
     uint64_t count = 0;
     for (struct pending_entry pending;
          count < read->arguments.count && pending_next(&walk, &pending); count++) {
@@ -222,6 +230,73 @@ static void serve_or_block(struct read *read, const struct source *sources)
     }
 }
 
+static void need_history(const struct read *read, const struct source *source,
+                         struct page_needs *needs)
+{
+    const struct target *target = &source->target;
+    struct consumer *consumer = group_find_consumer(target->group, read->arguments.consumer);
+    if (!consumer) {
+        return;
+    }
+    struct pending_walk walk = walk_history(target, consumer, source->after);
+    struct pending_entry pending;
+    for (uint64_t count = 0;
+         count < read->arguments.count && !needs->is_closed && pending_next(&walk, &pending);
+         count++) {
+        stream_need_entry(target->stream, pending.id, needs);
+    }
+}
+
+/* Follows find_due(), and returns how many entries that will find. */
+static uint64_t need_due(const struct read *read, const struct target *target, uint64_t most,
+                         struct page_needs *needs)
+{
+    struct pending_by_age walk = pending_by_age(&target->group->pending, INT64_MAX);
+    struct pending_entry pending;
+    uint64_t count = 0;
+    while (count < most && !needs->is_closed && pending_next_by_age(&walk, &pending) &&
+           time_since(read->call, delivery_time(&pending)) >= read->arguments.min_idle_ms) {
+        count += stream_need_if_present(target->stream, pending.id, needs);
+    }
+    pending_close_by_age(&walk);
+    return count;
+}
+
+/* A key that is named again is read on from where it was left. */
+static bool is_repeated(const struct source *sources, size_t index)
+{
+    for (size_t earlier = 0; earlier < index && earlier < MOST_COMPARED_SOURCES; earlier++) {
+        if (sources[earlier].target.group == sources[index].target.group) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool has_blocks(const struct read *read, const struct source *sources)
+{
+    const struct read_arguments *arguments = &read->arguments;
+    struct page_needs needs = call_needs(read->call);
+    bool claims = arguments->claim;
+    for (size_t index = 0; index < arguments->stream_count && !needs.is_closed; index++) {
+        const struct target *target = &sources[index].target;
+        if (!stream_id_equal(sources[index].after, STREAM_ID_MAX)) {
+            need_history(read, &sources[index], &needs);
+            claims = false;
+            continue;
+        }
+        uint64_t most = arguments->count;
+        bool repeated = is_repeated(sources, index);
+        if (repeated && __builtin_mul_overflow(most, index + 1, &most)) {
+            most = UINT64_MAX;
+        }
+        uint64_t claimed = claims ? need_due(read, target, most, &needs) : 0;
+        stream_need_after(target->stream, target->group->last_id, repeated ? most : most - claimed,
+                          &needs);
+    }
+    return call_has_blocks(read->call, &needs);
+}
+
 void command_xreadgroup(struct call *call)
 {
     struct read read = {.call = call};
@@ -236,7 +311,7 @@ void command_xreadgroup(struct call *call)
     while (parsed < count && parse_source(&read, parsed, &sources[parsed])) {
         parsed++;
     }
-    if (parsed == count) {
+    if (parsed == count && has_blocks(&read, sources)) {
         serve_or_block(&read, sources);
     }
     if (sources != inline_sources) {

@@ -2,6 +2,7 @@
 #include "server/commands/effects.h"
 #include "server/commands/families.h"
 #include "server/commands/lookup.h"
+#include "server/commands/parking.h"
 #include "server/commands/settings.h"
 #include "server/data/stream/stream_notes.h"
 #include "server/storage/rdb_payload.h"
@@ -11,6 +12,13 @@ static void dump(struct call *call)
     const struct key *key = lookup_key(call, call->arguments[1]);
     if (!key) {
         reply_null(call->reply);
+        return;
+    }
+    struct page_needs needs = call_needs(call);
+    if (key_type(key) == KEY_STREAM) {
+        stream_need_after(key_stream(key), STREAM_ID_ZERO, UINT64_MAX, &needs);
+    }
+    if (!call_has_blocks(call, &needs)) {
         return;
     }
     struct buffer payload;

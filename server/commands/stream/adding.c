@@ -208,6 +208,9 @@ void command_xadd(struct call *call)
         reply_null(call->reply);
         return;
     }
+    if (stream && add.trimming.given && !trim_has_blocks(call, stream, &add.trimming, 1)) {
+        return;
+    }
     char content_iid[IDMP_CONTENT_IID_SIZE];
     if (add.record.producer.length && !add.record.iid.length) {
         add.record.iid = idmp_content_iid(add.pairs, add.pair_count, content_iid);

@@ -1,6 +1,7 @@
 #include "server/commands/stream/idempotency.h"
 
 #include "server/commands/notes.h"
+#include "server/commands/parking.h"
 #include "server/commands/settings.h"
 #include "server/commands/stream/stream_arguments.h"
 #include "server/data/stream/stream_notes.h"
@@ -178,6 +179,9 @@ void command_xidmprecord(struct call *call)
     if (!record.producer.length || !record.iid.length) {
         call_error(call, "ERR %s ID must be non-empty",
                    record.producer.length ? "idempotent" : "producer");
+        return;
+    }
+    if (!call_has_entries(call, stream, &record.id, 1)) {
         return;
     }
     if (!stream_contains(stream, record.id)) {

@@ -3,6 +3,7 @@
 #include "proto/memory.h"
 #include "server/commands/blocking.h"
 #include "server/commands/lookup.h"
+#include "server/commands/parking.h"
 #include "server/commands/stream/stream_arguments.h"
 #include "server/commands/stream/stream_replies.h"
 
@@ -44,6 +45,12 @@ static void read_range(struct call *call, bool backwards)
     } else if (count <= 0) {
         reply_null_array(call->reply);
     } else {
+        struct page_needs needs = call_needs(call);
+        stream_need_range(stream, (struct walk_range){low, high, (uint64_t)count, backwards},
+                          &needs);
+        if (!call_has_blocks(call, &needs)) {
+            return;
+        }
         struct stream_cursor cursor;
         (backwards ? stream_walk_backwards : stream_walk)(stream, low, high, &cursor);
         reply_entries(call->reply, &cursor, (uint64_t)count);
@@ -151,7 +158,13 @@ static void read_sources(struct call *call, const struct read_arguments *read,
             return;
         }
     }
-    if (reply_sources(call->reply, read, sources)) {
+    struct page_needs needs = call_needs(call);
+    for (size_t index = 0; index < read->stream_count && !needs.is_closed; index++) {
+        if (sources[index].stream) {
+            stream_need_after(sources[index].stream, sources[index].after, read->count, &needs);
+        }
+    }
+    if (!call_has_blocks(call, &needs) || reply_sources(call->reply, read, sources)) {
         return;
     }
     if (read->block) {

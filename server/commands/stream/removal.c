@@ -2,6 +2,7 @@
 
 #include "server/commands/effects.h"
 #include "server/commands/lookup.h"
+#include "server/commands/parking.h"
 #include "server/commands/settings.h"
 #include "server/commands/stream/stream_replies.h"
 #include "server/data/group/groups.h"
@@ -143,12 +144,20 @@ bool trim_is_plain(const struct stream *stream, const struct trim_options *optio
     return options->policy == REFERENCES_KEEP || groups_count(stream_groups(stream)) == 0;
 }
 
+/* Whether at most `count` entries have this ID or a smaller one. It reads no block that lies wholly
+ * beyond them. */
+static bool is_among_first(const struct stream *stream, struct stream_id id, uint64_t count)
+{
+    struct trim before = {.by_id = true, .min_id = id, .whole_blocks = true};
+    return stream_trim_count(stream, &before) < count &&
+           stream_length(stream) - stream_count_after(stream, id) <= count;
+}
+
 /* Takes the first `count` entries off every pending list. */
 static void forget_first(struct call *call, struct slice key, const struct stream *stream,
                          uint64_t count)
 {
     const struct groups *groups = stream_groups(stream);
-    uint64_t kept = stream_length(stream) - count;
     struct pending_filter filter = pending_everything();
     filter.first = stream_first_id(stream);
     filter.last = stream_top_id(stream);
@@ -158,7 +167,7 @@ static void forget_first(struct call *call, struct slice key, const struct strea
         batch_start(&acknowledged, call, key, group);
         struct pending_walk walk = pending_walk(&group->pending, filter);
         struct pending_entry entry;
-        while (pending_next(&walk, &entry) && stream_count_after(stream, entry.id) >= kept) {
+        while (pending_next(&walk, &entry) && is_among_first(stream, entry.id, count)) {
             if (stream_contains(stream, entry.id)) {
                 group_acknowledge(group, entry.id);
                 batch_add(&acknowledged, entry.id);
@@ -177,13 +186,32 @@ struct acked_trim {
     struct id_batch deleted;  /* From behind an entry that stays. */
 };
 
-static uint64_t still_to_remove(const struct acked_trim *acked)
+static uint64_t excess_of(uint64_t length, const struct trim *trim)
 {
-    uint64_t length = stream_length(acked->stream);
-    if (acked->trim->by_id) {
+    if (trim->by_id) {
         return length;
     }
-    return length > acked->trim->max_length ? length - acked->trim->max_length : 0;
+    return length > trim->max_length ? length - trim->max_length : 0;
+}
+
+static uint64_t still_to_remove(const struct acked_trim *acked)
+{
+    return excess_of(stream_length(acked->stream), acked->trim);
+}
+
+/* The greatest ID that the trim covers and every group has read; 0-0 is no entry's. */
+static struct stream_id highest_removable(const struct stream *stream, const struct trim *trim)
+{
+    struct stream_id highest = trim->by_id ? trim->min_id : STREAM_ID_MAX;
+    if (trim->by_id) {
+        stream_id_decrement(&highest);
+    }
+    const struct groups *groups = stream_groups(stream);
+    for (size_t index = 0; index < groups_count(groups); index++) {
+        struct stream_id read = groups_at(groups, index)->last_id;
+        highest = stream_id_less(read, highest) ? read : highest;
+    }
+    return highest;
 }
 
 static void remove_unneeded(struct acked_trim *acked, struct stream_id id)
@@ -236,17 +264,9 @@ static uint64_t trim_acknowledged(struct call *call, struct slice key, struct st
     struct acked_trim acked;
     acked.stream = stream;
     acked.trim = trim;
-    acked.highest = trim->by_id ? trim->min_id : STREAM_ID_MAX;
+    acked.highest = highest_removable(stream, trim);
     acked.dropped = 0;
     batch_start(&acked.deleted, call, key, NULL);
-    if (trim->by_id && !stream_id_decrement(&acked.highest)) {
-        return 0;
-    }
-    const struct groups *groups = stream_groups(stream);
-    for (size_t index = 0; index < groups_count(groups); index++) {
-        struct stream_id read = groups_at(groups, index)->last_id;
-        acked.highest = stream_id_less(read, acked.highest) ? read : acked.highest;
-    }
     uint64_t length = stream_length(stream);
     struct stream_id from = STREAM_ID_ZERO;
     struct span span;
@@ -265,6 +285,68 @@ static uint64_t trim_acknowledged(struct call *call, struct slice key, struct st
     }
     batch_flush(&acked.deleted);
     return acked.dropped;
+}
+
+/* Follows trim_acknowledged(). It counts no entry as removed from a block that has a pending one,
+ * so it may go further than the trim will, and never stops short of it. */
+static void need_acknowledged(const struct stream *stream, const struct trim *trim, uint64_t added,
+                              struct page_needs *needs)
+{
+    struct stream_id highest = highest_removable(stream, trim);
+    uint64_t excess = excess_of(stream_length(stream) + added, trim);
+    uint64_t removed = 0;
+    bool is_at_front = true;
+    struct stream_id from = STREAM_ID_ZERO;
+    struct span span;
+    while (removed < excess && !needs->is_closed && stream_id_increment(&from) &&
+           stream_span_from(stream, from, &span) && !stream_id_less(highest, span.first_id) &&
+           (!trim->limit || removed + span.count <= trim->limit)) {
+        bool is_last = span.count > excess - removed;
+        bool goes_whole = !is_last && !stream_id_less(highest, span.last_id) &&
+                          !groups_need_any(stream_groups(stream), span.first_id, span.last_id);
+        is_at_front &= goes_whole;
+        if (!is_at_front) {
+            stream_need_entry(stream, span.first_id, needs);
+        }
+        if (is_last) {
+            break;
+        }
+        removed += goes_whole ? span.count : 0;
+        from = span.last_id;
+    }
+}
+
+static void need_pending(const struct stream *stream, struct stream_id last,
+                         struct page_needs *needs)
+{
+    const struct groups *groups = stream_groups(stream);
+    struct pending_filter filter = pending_everything();
+    filter.first = stream_first_id(stream);
+    filter.last = last;
+    for (size_t index = 0; index < groups_count(groups); index++) {
+        struct pending_walk walk = pending_walk(&groups_at(groups, index)->pending, filter);
+        for (struct pending_entry entry; !needs->is_closed && pending_next(&walk, &entry);) {
+            stream_need_entry(stream, entry.id, needs);
+        }
+    }
+}
+
+bool trim_has_blocks(struct call *call, const struct stream *stream,
+                     const struct trim_options *options, uint64_t added)
+{
+    struct page_needs needs = call_needs(call);
+    if (needs.is_closed) {
+        return true;
+    }
+    if (options->policy == REFERENCES_ACKED && !trim_is_plain(stream, options)) {
+        need_acknowledged(stream, &options->trim, added, &needs);
+    } else {
+        struct stream_id last = stream_need_trim(stream, &options->trim, added, &needs);
+        if (options->policy == REFERENCES_DELETE) {
+            need_pending(stream, last, &needs);
+        }
+    }
+    return call_has_blocks(call, &needs);
 }
 
 uint64_t trim_stream(struct call *call, struct slice key, struct stream *stream,
@@ -305,7 +387,8 @@ void command_xtrim(struct call *call)
     }
     struct slice key = call->arguments[1];
     struct stream *stream;
-    if (!finish_trim_options(call, true, &options) || !lookup_stream(call, key, &stream)) {
+    if (!finish_trim_options(call, true, &options) || !lookup_stream(call, key, &stream) ||
+        (stream && !trim_has_blocks(call, stream, &options, 0))) {
         return;
     }
     uint64_t removed = stream ? trim_stream(call, key, stream, &options) : 0;
@@ -315,12 +398,18 @@ void command_xtrim(struct call *call)
     reply_integer(call->reply, (int64_t)removed);
 }
 
+static bool can_delete(struct call *call, const struct stream *stream, const struct slice *ids,
+                       size_t count)
+{
+    return check_ids(call, ids, count) && call_has_named_entries(call, stream, ids, count);
+}
+
 void command_xdel(struct call *call)
 {
     struct slice key = call->arguments[1];
     struct stream *stream;
     if (!lookup_stream(call, key, &stream) ||
-        (stream && !check_ids(call, call->arguments + 2, call->count - 2))) {
+        (stream && !can_delete(call, stream, call->arguments + 2, call->count - 2))) {
         return;
     }
     int64_t deleted = 0;
@@ -376,7 +465,7 @@ void command_xdelex(struct call *call)
     struct stream *stream;
     struct delete_arguments arguments;
     if (!lookup_stream(call, key, &stream) || !parse_delete_arguments(call, 2, &arguments) ||
-        (stream && !check_ids(call, arguments.ids, arguments.id_count))) {
+        (stream && !can_delete(call, stream, arguments.ids, arguments.id_count))) {
         return;
     }
     if (stream && arguments.policy == REFERENCES_DELETE) {

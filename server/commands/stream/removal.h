@@ -29,6 +29,10 @@ bool finish_trim_options(struct call *call, bool required, struct trim_options *
 /* Whether trimming is just stream_trim_count() and stream_drop_first(), with no group involved. */
 bool trim_is_plain(const struct stream *stream, const struct trim_options *options);
 
+/* call_has_blocks() for a trim that follows the appending of `added` entries. */
+bool trim_has_blocks(struct call *call, const struct stream *stream,
+                     const struct trim_options *options, uint64_t added);
+
 /* Trims, logs what that did, and returns how many entries went. */
 uint64_t trim_stream(struct call *call, struct slice key, struct stream *stream,
                      const struct trim_options *options);

@@ -192,6 +192,16 @@ bool stream_need_if_present(const struct stream *stream, struct stream_id id,
     return block && (!is_at_hand(block) || stream_contains(stream, id));
 }
 
+void stream_need_count_after(const struct stream *stream, struct stream_id id,
+                             struct page_needs *needs)
+{
+    const struct block *block = stream_block_for(stream, id);
+    if (block && stream_id_increment(&id) && stream_id_less(block->first_id, id) &&
+        stream_id_less(id, block->last_id)) {
+        need_block(block, needs);
+    }
+}
+
 static const struct block *step(const struct block *block, bool backwards)
 {
     return backwards ? block->previous : block->next;
@@ -273,6 +283,14 @@ void stream_need_range(const struct stream *stream, struct walk_range range,
     }
     if (is_sequential && enters_block && is_within(block, &range)) {
         read_ahead(stream->pool, block, backwards);
+    }
+}
+
+void stream_need_after(const struct stream *stream, struct stream_id after, uint64_t most,
+                       struct page_needs *needs)
+{
+    if (stream_id_increment(&after)) {
+        stream_need_range(stream, (struct walk_range){after, STREAM_ID_MAX, most}, needs);
     }
 }
 

@@ -34,12 +34,15 @@ bool stream_reap(struct page_pool *pool, size_t most_blocks);
 
 /* Each of these adds the pages that an operation will read. */
 
-/* stream_find(), stream_contains(), stream_delete() or stream_count_after(). */
+/* stream_find(), stream_contains() or stream_delete(). */
 void stream_need_entry(const struct stream *stream, struct stream_id id, struct page_needs *needs);
 
 /* The same. False if the entry is known not to exist. */
 bool stream_need_if_present(const struct stream *stream, struct stream_id id,
                             struct page_needs *needs);
+
+void stream_need_count_after(const struct stream *stream, struct stream_id id,
+                             struct page_needs *needs);
 
 /* The first `most` entries of a walk. One that looks sequential also starts read-ahead. */
 struct walk_range {
@@ -50,6 +53,9 @@ struct walk_range {
 };
 
 void stream_need_range(const struct stream *stream, struct walk_range range,
+                       struct page_needs *needs);
+
+void stream_need_after(const struct stream *stream, struct stream_id after, uint64_t most,
                        struct page_needs *needs);
 
 /* stream_trim_count() and stream_drop_first(), once `added` more entries are appended. Returns an

@@ -1,0 +1,95 @@
+#include "server/commands/parking.h"
+
+#include "server/commands/client.h"
+#include "server/commands/command.h"
+#include "server/commands/services.h"
+#include "server/commands/stream/stream_arguments.h"
+#include "server/net/connection.h"
+#include "server/storage/block_store.h"
+
+enum {
+    /* Other clients can change what a request needs while it waits. In the end it reads in place.
+     */
+    MOST_WAITS = 4
+};
+
+static bool may_park(const struct call *call)
+{
+    const struct client *client = call->client;
+    return call->may_park && client->wait_count < MOST_WAITS &&
+           !(client->fetch && block_fetch_has_failed(client->fetch));
+}
+
+struct page_needs call_needs(const struct call *call)
+{
+    struct page_pool *pool = keyspace_pool(call->keyspace);
+    uint64_t room =
+        pool->cold_count && may_park(call) ? block_store_fetch_room(call->services->store) : 0;
+    return page_needs_begin(pool, room, call->command->flags & COMMAND_WRITE);
+}
+
+static void on_fetched(void *context)
+{
+    struct client *client = context;
+    client->is_parked = false;
+    connection_resume(client->connection);
+}
+
+bool call_has_blocks(struct call *call, const struct page_needs *needs)
+{
+    struct client *client = call->client;
+    struct failure failure;
+    if (needs->has_failed && page_pool_take_failure(needs->pool, &failure)) {
+        return call_error(call, "ERR %s", failure.message);
+    }
+    if (!needs->is_missing) {
+        return true;
+    }
+    struct block_fetch *earlier = client->fetch;
+    client->fetch = block_store_fetch(call->services->store, needs, on_fetched, client);
+    block_fetch_free(earlier);
+    client->wait_count++;
+    client->is_parked = true;
+    return false;
+}
+
+bool call_has_entries(struct call *call, const struct stream *stream, const struct stream_id *ids,
+                      size_t count)
+{
+    struct page_needs needs = call_needs(call);
+    for (size_t index = 0; index < count && !needs.is_closed; index++) {
+        stream_need_entry(stream, ids[index], &needs);
+    }
+    return call_has_blocks(call, &needs);
+}
+
+bool call_has_named_entries(struct call *call, const struct stream *stream, const struct slice *ids,
+                            size_t count)
+{
+    struct page_needs needs = call_needs(call);
+    for (size_t index = 0; index < count && !needs.is_closed; index++) {
+        stream_need_entry(stream, checked_id(ids[index]), &needs);
+    }
+    return call_has_blocks(call, &needs);
+}
+
+void call_check_reads(struct call *call, size_t reply_start)
+{
+    struct failure failure;
+    if (!page_pool_take_failure(keyspace_pool(call->services->keyspace), &failure)) {
+        return;
+    }
+    reply_rewind(call->reply, reply_start);
+    call_error(call, "ERR %s", failure.message);
+    if (call->command->flags & COMMAND_WRITE) {
+        services_fail(call->services, &failure);
+    }
+}
+
+void parking_end(struct client *client)
+{
+    block_fetch_free(client->fetch);
+    client->fetch = NULL;
+    client->wait_count = 0;
+    client->is_parked = false;
+}
