@@ -16,9 +16,11 @@ struct walk {
     /* From a first reading. A segment with no sound first frame starts at UINT64_MAX. */
     struct segment_list segments;
     uint64_t synced;
+    uint64_t highest;
+    bool has_cut;
 
-    uint64_t serial; /* Of the last frame. */
-    uint64_t last_end;
+    struct frame last;
+    uint64_t last_segment;
     bool is_adrift;  /* Whether the next frame has none before it to follow. */
     bool is_aligned; /* Whether `batch` starts where a run does. */
     uint64_t offset; /* Of `batch`. */
@@ -63,7 +65,9 @@ static bool look_ahead(struct walk *walk, struct segment *segment)
            FRAME_FOUND) {
         if (reader->position - frame.payload.length == SEGMENT_HEADER_SIZE + FRAME_HEADER_SIZE) {
             segment->start = frame.offset;
+            walk->has_cut |= frame.offset < walk->highest;
         }
+        walk->highest = frame_end(&frame) > walk->highest ? frame_end(&frame) : walk->highest;
         walk->synced = frame.synced > walk->synced ? frame.synced : walk->synced;
     }
     return status == FRAME_NONE;
@@ -177,15 +181,15 @@ static void take(struct walk *walk, const struct frame *frame, uint64_t position
         align(walk, frame->offset < limit ? frame->offset : limit);
     }
     find_runs(walk, frame, position, limit);
-    walk->serial = frame->serial;
-    walk->last_end = frame_end(frame);
+    walk->last = *frame;
+    walk->last_segment = walk->reader.header.number;
     walk->is_adrift = audit->is_end_unknown = false;
 }
 
 static bool follows(const struct walk *walk, const struct frame *frame, uint64_t position)
 {
-    return walk->is_adrift ? frame->serial > walk->serial
-                           : frame_follows(frame, position, walk->serial, walk->last_end);
+    return walk->is_adrift ? frame->serial > walk->last.serial
+                           : frame_follows(frame, position, &walk->last);
 }
 
 static enum step judge_gap(struct walk *walk, uint64_t position)
@@ -195,7 +199,7 @@ static enum step judge_gap(struct walk *walk, uint64_t position)
     if (!file_size(&reader->file, &size, walk->failure)) {
         return STEP_FAILED;
     }
-    bool was_synced = walk->synced > walk->serial || !walk->audit->frames;
+    bool was_synced = walk->synced > walk->last.serial || !walk->audit->frames;
     if (!was_synced && size >= reader->header.size) {
         return STEP_END;
     }
@@ -218,7 +222,7 @@ static enum step walk_frames(struct walk *walk, uint64_t limit)
         if (status != FRAME_UNREADABLE &&
             (status == FRAME_NONE || !follows(walk, &frame, position))) {
             /* After damage to the tail, this may be the segment that was prepared next. */
-            if (walk->audit->is_end_unknown && walk->synced <= walk->serial) {
+            if (walk->audit->is_end_unknown && walk->synced <= walk->last.serial) {
                 return STEP_END;
             }
             enum step step = judge_gap(walk, position);
@@ -229,7 +233,7 @@ static enum step walk_frames(struct walk *walk, uint64_t limit)
             reader->position = position;
             do {
                 status = frame_reader_search(reader, &frame, &saw_bytes, walk->failure);
-            } while (status == FRAME_FOUND && frame.serial <= walk->serial);
+            } while (status == FRAME_FOUND && frame.serial <= walk->last.serial);
         }
         if (status != FRAME_FOUND) {
             return status == FRAME_NONE ? STEP_ON_IF_THERE : STEP_FAILED;
@@ -271,7 +275,7 @@ static bool walk_segments(struct walk *walk)
         bool is_last = index + 1 == list->count;
         /* One with no frame may only have been prepared. */
         if (is_last && index && walk->is_adrift && segment->start == UINT64_MAX &&
-            walk->synced <= walk->serial) {
+            walk->synced <= walk->last.serial) {
             break;
         }
         enum step step =
@@ -287,6 +291,31 @@ static bool walk_segments(struct walk *walk)
     return true;
 }
 
+static void end_walk(struct walk *walk)
+{
+    frame_reader_close(&walk->reader);
+    run_scanner_free(&walk->scanner);
+    buffer_free(&walk->batch);
+}
+
+/* A cut that lies beyond a torn tail never happened. A silent walk finds where that is. */
+static bool forget_unreached_cuts(struct walk *walk)
+{
+    struct log_audit ignored = {0};
+    struct walk trial = *walk;
+    trial.auditor = (struct log_auditor){0};
+    trial.audit = &ignored;
+    trial.reader = (struct frame_reader){0};
+    bool read = walk_segments(&trial);
+    end_walk(&trial);
+    for (size_t index = 0; index < walk->segments.count; index++) {
+        if (walk->segments.items[index].number > trial.last_segment) {
+            walk->segments.items[index].start = UINT64_MAX;
+        }
+    }
+    return read;
+}
+
 bool log_audit(struct disk *disk, uint64_t generation, struct log_auditor auditor,
                struct log_audit *out, struct failure *failure)
 {
@@ -296,12 +325,11 @@ bool log_audit(struct disk *disk, uint64_t generation, struct log_auditor audito
     for (size_t index = 0; read && index < walk.segments.count; index++) {
         read = look_ahead(&walk, &walk.segments.items[index]);
     }
+    read = read && (!walk.has_cut || forget_unreached_cuts(&walk));
     lower_starts(&walk.segments);
     read = read && walk_segments(&walk);
     out->is_end_unknown = walk.is_adrift;
-    frame_reader_close(&walk.reader);
-    run_scanner_free(&walk.scanner);
-    buffer_free(&walk.batch);
+    end_walk(&walk);
     memory_free(walk.segments.items);
     return read;
 }

@@ -49,6 +49,16 @@ static bool read_segment_header(const struct file *file, struct segment_header *
            file_damaged(file, 16, failure, "it is another segment than its name says");
 }
 
+bool frame_follows(const struct frame *frame, uint64_t position, const struct frame *last)
+{
+    uint64_t end = frame_end(last);
+    bool cuts =
+        position == SEGMENT_HEADER_SIZE && frame->kind == FRAME_HISTORY && frame->offset < end;
+    /* Any other kind would make the start of a batch count without its end. */
+    bool fits = last->kind != FRAME_PART || frame->kind == FRAME_PART || frame->kind == FRAME_RUNS;
+    return fits && frame->serial == last->serial + 1 && (frame->offset == end || cuts);
+}
+
 static uint64_t frame_checksum(const char *header, struct slice payload, uint64_t salt)
 {
     return XXH3_64bits_withSeed(header, 40, XXH3_64bits(payload.data, payload.length) ^ salt);

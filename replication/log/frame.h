@@ -46,14 +46,8 @@ static inline uint64_t frame_end(const struct frame *frame)
     return frame->offset + (has_log ? frame->payload.length : 0);
 }
 
-/* Whether a frame at `position` is the successor of the one that had `serial` and `end`. */
-static inline bool frame_follows(const struct frame *frame, uint64_t position, uint64_t serial,
-                                 uint64_t end)
-{
-    bool cuts =
-        position == SEGMENT_HEADER_SIZE && frame->kind == FRAME_HISTORY && frame->offset < end;
-    return frame->serial == serial + 1 && (frame->offset == end || cuts);
-}
+/* Whether a frame at `position` is the successor of `last`, whose payload is not read. */
+bool frame_follows(const struct frame *frame, uint64_t position, const struct frame *last);
 
 void frame_write_header(const struct frame *frame, uint64_t salt,
                         char out[static FRAME_HEADER_SIZE]);

@@ -21,8 +21,7 @@ struct walk {
     struct survey *survey;
     struct frame_reader reader;
     bool has_frame;
-    uint64_t serial; /* Of the last frame, whole run or not. */
-    uint64_t end;
+    struct frame last; /* Whole run or not. */
 };
 
 static bool take(struct walk *walk, const struct frame *frame, uint64_t position,
@@ -37,12 +36,11 @@ static bool take(struct walk *walk, const struct frame *frame, uint64_t position
         survey->segments.items[survey->segments.count - 1].start = frame->offset;
     }
     walk->has_frame = true;
-    walk->serial = frame->serial;
-    walk->end = frame_end(frame);
+    walk->last = *frame;
     if (frame->kind != FRAME_PART) {
-        survey->serial = walk->serial;
-        survey->end = walk->end;
-        survey->committed = frame->committed < walk->end ? frame->committed : walk->end;
+        survey->serial = frame->serial;
+        survey->end = frame_end(frame);
+        survey->committed = frame->committed < survey->end ? frame->committed : survey->end;
         survey->position = walk->reader.position;
     }
     return true;
@@ -52,7 +50,8 @@ static bool take(struct walk *walk, const struct frame *frame, uint64_t position
 static enum frame_status walk_segment(struct walk *walk, struct failure *failure)
 {
     struct survey *survey = walk->survey;
-    segment_list_add(&survey->segments, (struct segment){walk->reader.header.number, walk->end});
+    segment_list_add(&survey->segments,
+                     (struct segment){walk->reader.header.number, frame_end(&walk->last)});
     survey->last = walk->reader.header;
     survey->position = SEGMENT_HEADER_SIZE;
     for (;;) {
@@ -63,7 +62,7 @@ static enum frame_status walk_segment(struct walk *walk, struct failure *failure
             return status;
         }
         /* A write that failed for want of space, and was tried again, can leave such a frame. */
-        if (walk->has_frame && !frame_follows(&frame, position, walk->serial, walk->end)) {
+        if (walk->has_frame && !frame_follows(&frame, position, &walk->last)) {
             walk->reader.position = position;
             return FRAME_NONE;
         }
@@ -130,7 +129,7 @@ static bool judge_tail(struct walk *walk, struct failure *failure)
         !find_later_marks(survey, file->disk, &synced, failure)) {
         return false;
     }
-    return (walk->has_frame && synced <= walk->serial) ||
+    return (walk->has_frame && synced <= walk->last.serial) ||
            file_damaged(file, position, failure, "a frame that was synced is unsound");
 }
 

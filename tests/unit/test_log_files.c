@@ -186,6 +186,9 @@ START_TEST(the_start_of_a_batch_counts_for_nothing_without_its_end)
     struct script script = begin_script();
     struct verdict verdict = {0};
     size_t position = add_frame(&script, FRAME_PART, SLICE(PING "*1\r\n"));
+    if (_i) {
+        add_frame(&script, FRAME_MARK, SLICE(""));
+    }
     judge(script.disk, &verdict);
     ck_assert(verdict.sound && verdict.survey.torn && verdict.survey.position == position);
     ck_assert(verdict.survey.end == START + PING_SIZE && !verdict.audit.faults);
@@ -374,7 +377,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_frame_is_sound_only_whole_unchanged_and_with_its_salt);
     tcase_add_loop_test(tests, bad_bytes_are_a_torn_tail_until_a_frame_says_that_they_were_synced,
                         0, 2);
-    tcase_add_test(tests, the_start_of_a_batch_counts_for_nothing_without_its_end);
+    tcase_add_loop_test(tests, the_start_of_a_batch_counts_for_nothing_without_its_end, 0, 2);
     tcase_add_loop_test(tests, the_audit_names_a_sound_frame_that_holds_no_whole_run, 0, 3);
     tcase_add_test(tests, a_segment_that_starts_lower_cuts_the_log);
     tcase_add_loop_test(tests, a_written_log_reads_back_from_any_offset, 0, seed_count(4));
