@@ -3,18 +3,34 @@
 #include <inttypes.h>
 
 #include "proto/memory.h"
+#include "proto/printable.h"
 
 struct check {
     struct disk *disk;
     const struct check_options *options;
     struct findings *findings;
     struct failure *failure;
+    uint64_t blocks;
+    struct failure last_fault;
+    bool has_unreadable_block;
 };
+
+void report_block(report_line *report, const char *lead, const struct damaged_block *block)
+{
+    char first[STREAM_ID_TEXT_SIZE];
+    char last[STREAM_ID_TEXT_SIZE];
+    struct slice first_id = stream_id_format(block->span.first_id, first);
+    struct slice last_id = stream_id_format(block->span.last_id, last);
+    report("%s %" PRIu64 " entries from %.*s to %.*s of \"%s\" in database %u", lead,
+           block->span.count, SLICE_UP_TO(first_id, sizeof first),
+           SLICE_UP_TO(last_id, sizeof last), printable(block->key).text, block->database);
+}
 
 static void note_fault(void *context, const struct failure *fault)
 {
     struct check *check = context;
     check->findings->faults++;
+    check->last_fault = *fault;
     check->options->report("Fault: %s", fault->message);
 }
 
@@ -37,15 +53,40 @@ static bool find_generation(struct check *check)
     return listed && (has_data || fail(check->failure, "%s holds no data", check->disk->path));
 }
 
+static void note_block(void *context, const struct damaged_block *block)
+{
+    struct check *check = context;
+    if (block->failure->code != FAILURE_DAMAGE) {
+        check->has_unreadable_block = true;
+        *check->failure = *block->failure;
+        return;
+    }
+    /* A file that is missing is one fault, however many blocks it had. */
+    if (strcmp(block->failure->message, check->last_fault.message) != 0) {
+        note_fault(check, block->failure);
+    }
+    report_block(check->options->report, "  It holds", block);
+}
+
+static bool check_blocks(struct check *check, struct block_store *store)
+{
+    uint64_t before = check->findings->faults;
+    block_store_each_flaw(store, note_fault, check);
+    check->blocks = block_store_verify(store, note_block, check).blocks;
+    check->findings->are_blocks_sound = check->findings->faults == before;
+    return !check->has_unreadable_block;
+}
+
 static bool check_keys(struct check *check, const struct file *file)
 {
     struct findings *findings = check->findings;
     struct keyspace *keyspace = keyspace_new(check->options->databases);
     struct block_store *store = NULL;
-    struct block_store_limits limits = {.cache_bytes = check->options->cache_bytes};
+    struct block_store_limits limits = {.cache_bytes = check->options->cache_bytes,
+                                        .tolerates_damage = true};
     findings->is_checkpoint_sound = checkpoint_read(file, keyspace, limits, &store, check->failure);
     bool checked = findings->is_checkpoint_sound || note_damage(check);
-    findings->are_blocks_sound = true;
+    checked = checked && (!store || check_blocks(check, store));
     findings->keys = keyspace_key_count(keyspace);
     if (store) {
         block_store_free(store);
@@ -115,8 +156,9 @@ static void summarize(const struct check *check)
     const struct log_audit *log = &findings->log;
     report_line *report = check->options->report;
     if (findings->has_head) {
-        report("Checkpoint: %zu keys%s at log offset %" PRIu64, findings->keys,
-               findings->is_checkpoint_sound ? "" : " before its fault,", findings->head.offset);
+        report("Checkpoint at log offset %" PRIu64 ": %zu keys and %" PRIu64 " blocks%s",
+               findings->head.offset, findings->keys, check->blocks,
+               findings->is_checkpoint_sound ? "" : " before its fault");
     }
     report("Log: %" PRIu64 " runs in %" PRIu64 " frames of %" PRIu64
            " segments, from log offset %" PRIu64 " to %" PRIu64,

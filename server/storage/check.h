@@ -7,6 +7,9 @@
 /* Takes a line for the operator, without its newline. */
 typedef __attribute__((format(printf, 1, 2))) void report_line(const char *format, ...);
 
+/* A line that says which entries a block has, after the words in `lead`. */
+void report_block(report_line *report, const char *lead, const struct damaged_block *block);
+
 struct check_options {
     unsigned databases;
     uint64_t cache_bytes;

@@ -1,5 +1,6 @@
 /* The input is a checkpoint's records, each after a length of two bytes, and is given its header
- * and checksums here. Whatever is read, after a fault too, must survive another checkpoint. */
+ * and checksums here. Its block files are missing. What a repair would keep of it must survive
+ * another checkpoint. */
 #include <xxhash.h>
 
 #include "proto/rdb/bytes.h"
@@ -80,8 +81,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     build(&file, (struct slice){(const char *)data, size});
     struct keyspace *keyspace = keyspace_new(DATABASES);
     struct block_store *store = NULL;
-    checkpoint_read(&file, keyspace, (struct block_store_limits){1 << 30}, &store, &failure);
+    struct block_store_limits limits = {1 << 30, .tolerates_damage = true};
+    checkpoint_read(&file, keyspace, limits, &store, &failure);
     if (store) {
+        block_store_drop_damaged(store, NULL, NULL);
         take_another(&file, keyspace, store);
         block_store_free(store);
     } else {

@@ -12,6 +12,7 @@ from harness import WEIR, Argument, Node, Servers
 from harness.resp import PATIENCE_SECONDS, to_bytes
 
 DATA = "weir-data"
+BLOCK_FILE_HEADER_SIZE = 40
 SEGMENT_HEADER_SIZE = 56
 FRAME_HEADER_SIZE = 48
 RUNS, PART, HISTORY, MARK, NEXT = range(1, 6)

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from data_directory import (
+    BLOCK_FILE_HEADER_SIZE,
     DATA,
     MARK,
     RUNS,
@@ -46,7 +47,7 @@ SEEDS = range(4 * int(os.environ.get("WEIR_SEED_FACTOR", "1")))
 
 # Segments of 8 kB, all of which are kept.
 pytestmark = pytest.mark.weir_flags(
-    *("--repl-backlog-size", "32kb", "--stream-node-max-entries", 4),
+    *("--repl-backlog-size", "32kb", "--stream-node-max-entries", 4, "--stream-cache-size", "1kb"),
     *("--auto-aof-rewrite-min-size", 0, "--auto-aof-rewrite-percentage", 0),
 )
 
@@ -105,6 +106,7 @@ def specimen(module_servers: Servers) -> Specimen:
         write(node, chance)
         states[offset_of(node)] = snapshot(node)
         if index == 30:
+            wait_until(lambda: any(node.storage.glob("blocks-*")), "a block file")
             take_checkpoint(node)
     info = node.info()
     node.stop()
@@ -295,7 +297,7 @@ def test_damage_to_the_checkpoint(
     assert "Nothing is lost" in repair(whole_log)
     assert_holds(whole_log, specimen.final)
 
-    if "Checkpoint: 0 keys" in (report := check(node)[1]) or "Checkpoint:" not in report:
+    if not re.search(r"Checkpoint at log offset \d+: [1-9]", check(node)[1]):
         before = contents(directory)
         status, report = run_offline("--repair", node)
         assert status == 2 and "nothing can be salvaged" in report
@@ -309,7 +311,64 @@ def test_damage_to_the_checkpoint(
         assert state == specimen.states[specimen.checkpoint_offset][number][name]
 
 
-@pytest.mark.parametrize("kind", ["checkpoint", "log"])
+def without_lost_entries(state: State, report: str) -> State:
+    """Only what lost entries leave alone: strings, and the other entries."""
+    lost = re.findall(
+        r'Lost: (\d+) entries from (\S+) to (\S+) of "(\w+)" in database (\d)', report
+    )
+    kept: State = {
+        (number, name): key["value"] if key["type"] == "string" else dict(key["entries"])
+        for number, keys in state.items()
+        for name, key in keys.items()
+    }
+    for count, first, last, name, number in lost:
+        entries = kept[int(number), name.encode()]
+        ids = list(entries)
+        span = ids[ids.index(first.encode()) : ids.index(last.encode()) + 1]
+        assert len(span) == int(count)
+        for entry_id in span:
+            del entries[entry_id]
+    return kept
+
+
+@each_harm
+def test_damage_to_a_block_file(
+    servers: Servers, specimen: Specimen, harm: Harm, seed: int
+) -> None:
+    node, directory = shortened_copy(servers, specimen)
+    path = sorted(directory.glob("blocks-*"))[0]
+    position = harm(path, random.Random(f"{harm.__name__} {seed}"))
+    assert_named(node, path.name, position - 500, position)
+    if harm is flip_a_bit and position >= BLOCK_FILE_HEADER_SIZE:
+        reader, _ = copy_of(servers, directory)
+        reader.start()
+        errors = 0
+        for number, keys in specimen.final.items():
+            reader.call("SELECT", number)
+            for name in (b"s0", b"s1"):
+                reply = reader.call("XRANGE", name, "-", "+")
+                errors += is_error(reply)
+                assert is_error(reply) or dict(reply) == keys[name]["entries"]
+        assert errors == 1 and set(faults(reader.log())) == set(faults(check(node)[1]))
+    else:
+        assert_refuses_to_start(node, path.name)
+
+    if seed % 2:
+        shutil.copy(segments(specimen.directory)[0], directory)
+        assert "Nothing is lost" in repair(node)
+        assert_holds(node, specimen.final)
+        return
+    originals = contents(directory)
+    report = repair(node)
+    assert ("Lost: " in report) != ("Nothing is lost" in report)
+    node.start()
+    assert without_lost_entries(snapshot(node), "") == without_lost_entries(specimen.final, report)
+    node.stop()
+    assert check(node)[0] == 0
+    assert contents(node.dir / f"{DATA}.damaged-1") == originals
+
+
+@pytest.mark.parametrize("kind", ["checkpoint", "log", "blocks"])
 def test_a_newer_format_is_refused_by_all(servers: Servers, specimen: Specimen, kind: str) -> None:
     node, directory = copy_of(servers, specimen.directory)
     path = directory / specimen.needed_segments()[0] if kind == "log" else None

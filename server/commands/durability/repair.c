@@ -113,16 +113,35 @@ static void report_whole_keys(const struct repair *repair)
     repair->report("Lost: every other key, and every write after log offset %" PRIu64, offset);
 }
 
+static void note_lost_block(void *context, const struct damaged_block *block)
+{
+    struct repair *repair = context;
+    if (block->failure->code == FAILURE_DAMAGE) {
+        repair->lost_blocks++;
+        report_block(repair->report, "Lost:", block);
+    } else {
+        repair->failed = true;
+        *repair->failure = *block->failure;
+    }
+}
+
 static bool salvage_checkpoint(struct repair *repair)
 {
     struct services *services = repair->services;
     const struct findings *findings = repair->findings;
+    struct block_store_limits limits = durability_limits(services);
+    limits.tolerates_damage = true;
     struct file file;
-    bool read = file_open(&file, services->disk, CHECKPOINT_NAME, OPEN_TO_READ, repair->failure) &&
-                checkpoint_read(&file, services->keyspace, durability_limits(services),
-                                &services->store, repair->failure);
+    bool read =
+        file_open(&file, services->disk, CHECKPOINT_NAME, OPEN_TO_READ, repair->failure) &&
+        checkpoint_read(&file, services->keyspace, limits, &services->store, repair->failure);
     file_close(&file);
-    if (!read && (findings->is_checkpoint_sound || repair->failure->code != FAILURE_DAMAGE)) {
+    if (!read && (findings->is_checkpoint_sound || !services->store ||
+                  repair->failure->code != FAILURE_DAMAGE)) {
+        return false;
+    }
+    block_store_drop_damaged(services->store, note_lost_block, repair);
+    if (repair->failed) {
         return false;
     }
     if (!findings->is_checkpoint_sound) {
@@ -147,6 +166,11 @@ static bool install(struct repair *repair)
     struct failure *failure = repair->failure;
     struct checkpoint_head head = {.generation = repair->generation, .segment = 1};
     replication_head_at(services->replication, &(struct rdb_position){.database = -1}, &head);
+    const struct failure *broken = block_store_failure(services->store);
+    if (broken) {
+        *failure = *broken;
+        return false;
+    }
     uint64_t size = 0;
     struct segments *segments =
         block_store_flush(services->store, failure)
