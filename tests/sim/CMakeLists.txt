@@ -9,7 +9,7 @@ endif()
 
 add_test(NAME sim_power_loss COMMAND weir-sim power-loss --seeds 2000 --coverage)
 add_test(NAME sim_kills COMMAND weir-sim kills --seeds 200 --coverage)
-foreach(class log appends checkpoint generation directory)
+foreach(class log appends blocks checkpoint generation directory)
   add_test(NAME sim_needs_${class}_syncs
            COMMAND weir-sim power-loss --ignore-sync ${class} --expect-failure)
 endforeach()

@@ -27,6 +27,11 @@ static const struct step {
     {FILE_CHECKPOINT, OPERATION_WRITE, "at a write to a checkpoint"},
     {FILE_CHECKPOINT, OPERATION_SYNC, "at the sync of a checkpoint"},
     {FILE_CHECKPOINT, OPERATION_RENAME, "at the rename of a checkpoint"},
+    {FILE_BLOCKS, OPERATION_CREATE, "at the creation of a block file"},
+    {FILE_BLOCKS, OPERATION_WRITE, "at a write of new blocks"},
+    {FILE_BLOCKS, OPERATION_COPY, "at a write of compaction"},
+    {FILE_BLOCKS, OPERATION_SYNC, "at a sync of a block file"},
+    {FILE_BLOCKS, OPERATION_REMOVE, "at the removal of a block file"},
     {FILE_UNFINISHED, OPERATION_CREATE, "at the start of a new generation"},
     {FILE_UNFINISHED, OPERATION_WRITE, "at a write to a new generation"},
     {FILE_UNFINISHED, OPERATION_SYNC, "at the sync of a new generation"},
@@ -37,7 +42,7 @@ static const struct step {
 static const char *const fault_names[] = {"", "power cuts", "kills", "EIO", "ENOSPC"};
 static const char *const actor_names[] = {"on the loop", "in deferred work", "in a child",
                                           "in recovery"};
-static const char *const operation_names[] = {"create", "write",  "resize",
+static const char *const operation_names[] = {"create", "write",  "copy to", "resize",
                                               "sync",   "rename", "remove"};
 
 unsigned ignored_syncs;
@@ -175,6 +180,7 @@ static void close_file(struct disk *disk, int handle)
 static int64_t read_file(struct disk *disk, int handle, uint64_t position, char *out, size_t size)
 {
     const struct buffer *bytes = &handle_at(disk, handle)->inode->cached;
+    fake(disk)->actor_has_read = true;
     if (position >= bytes->length) {
         return 0;
     }
@@ -196,7 +202,10 @@ static int write_file(struct disk *base, int number, uint64_t position, const st
     for (size_t index = 0; index < count; index++) {
         size += pieces[index].length;
     }
-    int status = attempt(disk, handle->kind, OPERATION_WRITE, handle->name.text);
+    bool copies =
+        handle->kind == FILE_BLOCKS && disk->actor == ACTOR_WORKER && disk->actor_has_read;
+    int status =
+        attempt(disk, handle->kind, copies ? OPERATION_COPY : OPERATION_WRITE, handle->name.text);
     if (status < 0) {
         size = one_in(3) ? 0 : below(size + 1);
     }
@@ -230,7 +239,7 @@ static int sync_file(struct disk *base, int number)
     struct handle *handle = handle_at(base, number);
     int status = attempt(disk, handle->kind, OPERATION_SYNC, handle->name.text);
     if (status < 0 && !disk->fate) {
-        disk->failed_sync = true;
+        disk->failed_sync = disk->dropped_writes = true;
         inode_lose_changes(handle->inode);
     } else if (status == 0 && !is_ignored(disk, handle)) {
         handle->was_synced = true;
@@ -341,6 +350,6 @@ void fake_disk_release(struct fake_disk *disk)
         volume_lose_power(&disk->volume);
     }
     disk->fate = FAULT_NONE;
-    disk->gave_error = disk->failed_sync = false;
+    disk->gave_error = disk->failed_sync = disk->dropped_writes = false;
     fake_disk_initialize(disk, disk->disk.path);
 }

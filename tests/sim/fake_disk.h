@@ -14,6 +14,7 @@ enum file_kind {
 enum operation {
     OPERATION_CREATE,
     OPERATION_WRITE,
+    OPERATION_COPY, /* A write of blocks by deferred work that has read some. */
     OPERATION_RESIZE,
     OPERATION_SYNC,
     OPERATION_RENAME,
@@ -58,12 +59,14 @@ struct fake_disk {
     struct background *background;
     struct trap trap;
     enum actor actor;
+    bool actor_has_read;
     uint64_t capacity; /* 0 is plenty. */
     /* These are about the process that now has the disk. Once it is fated, by a power cut or a
      * kill, nothing that it does has any effect. */
     enum fault fate;
     bool gave_error;
     bool failed_sync;
+    bool dropped_writes; /* So until it has stopped, it may read damage. */
     /* Private. */
     struct handle {
         struct inode *inode;

@@ -12,6 +12,8 @@
 #include "server/commands/statistics.h"
 #include "server/config/config.h"
 #include "server/net/connection.h"
+#include "server/storage/blocks/state.h"
+#include "server/storage/check.h"
 #include "tests/sim/tally.h"
 #include "tests/sim/workers.h"
 
@@ -48,7 +50,8 @@ static void read_log_line(enum log_level level, struct slice line)
         fprintf(stderr, "%s: %.*s\n", name, SLICE_UP_TO(line, 1000));
     } else if (!running || !running->disk.fate) {
         TRACE("%s says: %.*s", name, SLICE_UP_TO(line, 1000));
-        if (mentions(line, "is damaged") || mentions(line, "cannot apply")) {
+        if ((mentions(line, "is damaged") || mentions(line, "cannot apply")) &&
+            !(running && running->disk.dropped_writes)) {
             world_fail("%s logged: %.*s", name, SLICE_UP_TO(line, 400));
         }
     }
@@ -66,19 +69,57 @@ static void judge_failure(const struct node *node, const struct failure *failure
         return;
     }
     TRACE("%s gives up: %s", node->name, failure->message);
-    if (failure->code == FAILURE_DAMAGE || strstr(failure->message, "is damaged") ||
-        !node->disk.gave_error) {
+    bool is_damage = failure->code == FAILURE_DAMAGE || strstr(failure->message, "is damaged");
+    if (is_damage ? !node->disk.dropped_writes : !node->disk.gave_error) {
         world_fail("%s gave up: %s", node->name, failure->message);
     }
     tally("stops", "after a failed sync", node->disk.failed_sync);
+}
+
+static void tally_work(const struct services *services)
+{
+    tally("syncs of a replica", "in full", services->statistics->full_syncs);
+    tally("syncs of a replica", "by offset", services->statistics->partial_syncs);
+    if (services->store) {
+        tally("blocks", "compacted", services->store->counts.compacted);
+        tally("blocks", "read in place", services->store->counts.read_in_place);
+        tally("blocks", "that a client waited for", services->store->counts.waits);
+    }
+}
+
+__attribute__((format(printf, 1, 2))) static void read_report_line(const char *format, ...)
+{
+    if (slice_starts_with(slice_of(format), SLICE("Fault"))) {
+        struct buffer line = {0};
+        va_list arguments;
+        va_start(arguments, format);
+        buffer_format_list(&line, format, arguments);
+        va_end(arguments);
+        world_fail("--check says: %s", line.data);
+        buffer_free(&line);
+    }
+}
+
+/* It reads more than start-up does: old segments, and every block. */
+static void check_offline(struct node *node)
+{
+    struct check_options options = {.databases = (unsigned)node->services.settings->databases,
+                                    .report = read_report_line};
+    struct findings findings;
+    struct failure failure;
+    if (volume_find(&node->disk.volume, CHECKPOINT_NAME)) {
+        tally("directories", "checked offline", 1);
+        if (!check_directory(&node->disk.disk, &options, &findings, &failure) || findings.faults) {
+            world_fail("--check failed: %s", findings.faults ? "it found faults" : failure.message);
+        }
+    }
 }
 
 /* A crashed server is taken apart like any other, but no longer reaches its disk or its peers. */
 static void stop(struct node *node)
 {
     struct services *services = &node->services;
-    tally("syncs of a replica", "in full", services->statistics->full_syncs);
-    tally("syncs of a replica", "by offset", services->statistics->partial_syncs);
+    tally_work(services);
     node->past_full_syncs += services->statistics->full_syncs;
     if (node->disk.fate) {
         host_stop(node->host, node->disk.fate == FAULT_POWER_CUT);
@@ -91,6 +132,9 @@ static void stop(struct node *node)
     host_stop(node->host, node->disk.fate == FAULT_POWER_CUT);
     fake_disk_release(&node->disk);
     TRACE("%s is down", node->name);
+    if (one_in(8)) {
+        check_offline(node);
+    }
     node->process.life++;
     node->process.frozen_until_us = 0;
     node->is_up = node->has_finished = node->must_stop = false;

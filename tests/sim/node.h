@@ -46,7 +46,7 @@ struct node {
 /* `options` are those of the command line, with spaces between them. The node is not started. */
 struct node *node_new(int host, const char *options);
 
-/* A start or a stop that no injected fault explains fails the run. So does any report of damage,
+/* A start or a stop that no injected fault explains fails the run. So does a report of damage,
  * and going on after a failed sync. */
 void node_start(struct node *node);
 

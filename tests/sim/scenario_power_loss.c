@@ -18,11 +18,17 @@ struct trial {
 
 static struct trap trap_at_random(const struct trial *trial)
 {
-    static const enum fault faults[] = {FAULT_POWER_CUT, FAULT_POWER_CUT, FAULT_KILL,
-                                        FAULT_IO_ERROR, FAULT_NO_SPACE};
-    struct trap trap = {faults[below(trial->has_errors ? 5 : 3)]};
-    trap.step = one_in(3) ? NULL : step_at_random();
-    trap.skips = below(trap.step ? 2 : 24);
+    static const enum fault crashes[] = {FAULT_POWER_CUT, FAULT_POWER_CUT, FAULT_KILL};
+    static const enum fault errors[] = {FAULT_IO_ERROR, FAULT_NO_SPACE};
+    struct trap trap = {trial->has_errors && !one_in(3) ? ANY_OF(errors) : ANY_OF(crashes)};
+    if (one_in(3)) {
+        trap.skips = below(24);
+    } else if (one_in(4)) {
+        trap.step = step_of_kind(FILE_BLOCKS); /* Some of these are rare. */
+    } else {
+        trap.step = step_at_random();
+        trap.skips = below(2);
+    }
     return trap;
 }
 

@@ -48,6 +48,7 @@ static void do_work(struct job *job)
 {
     if (job->work) {
         job->node->disk.actor = ACTOR_WORKER;
+        job->node->disk.actor_has_read = false;
         job->work(job->context);
         job->node->disk.actor = ACTOR_LOOP;
         job->work = NULL;
