@@ -129,7 +129,9 @@ def test_kills_under_load_lose_nothing(primary: Node, replica: Node) -> None:
             assert_same_data(primary, replica)
     assert_same_data(primary, replica)
     assert replica.log().count("Receiving a snapshot") == 1
-    assert figure(primary, "checkpoint_offset") > 0 < figure(replica, "checkpoint_offset")
+    for node in (primary, replica):
+        assert figure(node, "checkpoint_offset") > 0
+        assert figure(node, "blocks_read") + figure(node, "blocks_read_in_place") > 0
 
 
 @pytest.mark.parametrize("ending", [Node.stop, Node.kill])

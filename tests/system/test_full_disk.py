@@ -72,11 +72,12 @@ def test_a_stream_fills_the_disk_and_a_trim_gives_it_back(node: Node, streams: i
     wait_until(is_full, lambda: f"half of the disk to hold data: {node.info('persistence')}")
     assert sum(node.call("XLEN", key) for key in keys) == added
     assert len(node.call("XRANGE", "s", "-", "+", "COUNT", 50)) == 50
+    wait_until(lambda: file_bytes(node, "blocks-*") > DISK_BYTES / 4, "blocks to be written")
     consume(node, 50)
     for key in keys:
         assert node.call("XTRIM", key, "MAXLEN", 5) > 0
     wait_until(
-        lambda: file_bytes(node, "blocks-*") < DISK_BYTES / 4,
+        lambda: file_bytes(node, "blocks-*") < DISK_BYTES / 8,
         lambda: f"the trim to give space back: {node.info('persistence')}",
     )
     for _ in range(200):

@@ -161,7 +161,9 @@ def test_a_command_that_cannot_be_applied_stops_the_link(
 ) -> None:
     link = mock.sync()
     link.send_raw(stream + encode("DEL", "k") + GETACK)
-    assert not link.read_until_closed().replace(encode("REPLCONF", "ACK", START), b"")
+    assert not link.read_until_closed().replace(
+        encode("REPLCONF", "ACK", START, "FACK", START), b""
+    )
     wait_for_link_error(mock.replica, name)
     assert mock.replica.call("GET", "k") == b"v"
     assert mock.greet()[1] == [ID, b"%d" % (START + 1)]

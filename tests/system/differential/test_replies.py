@@ -21,6 +21,7 @@ from differential.runner import (
 )
 from harness import REDIS_70, REDIS_88, Kind, Node, Reply, Servers, assert_same_data, is_error
 from harness.state import State, differences, snapshot, streams, unshared_fields
+from harness.storage import figure
 
 pytestmark = pytest.mark.timeout(TIMEOUT_SECONDS)
 
@@ -108,6 +109,8 @@ def test_weir_answers_as_redis_does(servers: Servers, kind: Kind, configuration:
     if newest and not ONLY_SEED and SEED_FACTOR >= 1:
         untested = features_required(weir, reference) - comparison.succeeded
         assert not untested, f"never seen to succeed (see commands.py): {sorted(untested)}"
+        if "--stream-cache-size" in weir_flags:
+            assert figure(weir, "block_waits") > 0, "no command had to wait for a block"
 
 
 def test_redis_70_is_asked_only_where_it_agrees_with_redis_88(servers: Servers) -> None:

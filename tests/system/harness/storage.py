@@ -14,7 +14,7 @@ from harness.waiting import wait_until
 TINY_STORAGE = (
     *("--auto-aof-rewrite-min-size", "16kb"),
     *("--auto-aof-rewrite-percentage", "10"),
-    *("--stream-cache-size", "1kb"),
+    *("--stream-cache-size", "1"),
 )
 
 
