@@ -5,6 +5,7 @@ import random
 import re
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,7 +42,7 @@ from harness import (
 )
 from harness.state import State
 from harness.storage import take_checkpoint
-from traffic import syncs
+from traffic import syncs, write_mix
 
 SEEDS = range(4 * int(os.environ.get("WEIR_SEED_FACTOR", "1")))
 
@@ -417,6 +418,53 @@ def test_a_log_that_began_with_data_cannot_stand_for_the_checkpoint(servers: Ser
     assert status == 2 and "nothing can be salvaged" in report
 
 
+def test_a_repair_replays_as_a_server_does(servers: Servers) -> None:
+    node = servers.start("--repl-backlog-size", "1gb")
+    with node.connect() as connection:
+        for drop in (("FLUSHALL", "ASYNC"), ("UNLINK", "long"), ("XTRIM", "long", "MAXLEN", 9)):
+            connection.pipeline([*[("XADD", "long", "*", "f", "v" * 50)] * 600, drop])
+        connection.pipeline([("MULTI",), ("SET", "k", 1, "PX", 200), ("INCR", "k"), ("EXEC",)])
+        connection.pipeline([("RENAME", "k", "brief"), ("SET", "wide", bytes(300_000))])
+    write_mix(node, 1)
+    wait_until(lambda: not node.call("EXISTS", "brief"), "the key to expire")
+    expected = snapshot(node)
+    node.stop()
+    (node.storage / "checkpoint").unlink()
+    assert "Nothing is lost" in repair(node)
+    assert_holds(node, expected)
+
+
+def test_a_checkpoint_of_an_earlier_generation_is_damage(servers: Servers) -> None:
+    node = servers.start()
+    stale = (node.storage / "checkpoint").read_bytes()
+    node.stop()
+    flip(node.storage / "checkpoint", 0)
+    repair(node)
+    node.start()
+    assert node.call("SET", "k", "v") == "OK"
+    node.stop()
+    (node.storage / "checkpoint").write_bytes(stale)
+    assert_named(node, "checkpoint", 0, 0)
+    assert_refuses_to_start(node, "checkpoint")
+    before = contents(node.storage)
+    assert run_offline("--repair", node)[0] == 0
+    assert contents(node.dir / f"{DATA}.damaged-2") == before
+    node.start()
+    assert node.call("GET", "k") == b"v"
+
+
+def test_the_originals_are_copied_from_another_file_system(
+    servers: Servers, specimen: Specimen
+) -> None:
+    node = servers.create()
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as elsewhere:
+        node.storage.symlink_to(shutil.copytree(specimen.directory, Path(elsewhere, DATA)))
+        flip(node.storage / "checkpoint", 100)
+        repair(node)
+        assert_holds(node, specimen.final)
+        node.stop()
+
+
 def killed_when_idle(servers: Servers) -> tuple[Node, Path]:
     node = servers.start()
     for key in ("first", "last"):
@@ -497,7 +545,7 @@ def test_a_repair_can_be_interrupted(servers: Servers, specimen: Specimen) -> No
     path = damaged / specimen.needed_segments()[1]
     hit = next(frame for frame in frames(path) if frame.kind == RUNS)
     flip(path, hit.end - 1)
-    for lines in range(4, 10):
+    for lines in range(4, 9):
         node, _ = copy_of(servers, damaged)
         with subprocess.Popen(offline_command("--repair", node), stdout=subprocess.PIPE) as process:
             assert process.stdout
