@@ -60,8 +60,8 @@ struct disk {
     struct failure failure;
 };
 
-/* NULL until a sync has failed, on any thread. The kernel may then have dropped what it could not
- * write, and would not say so twice, so every later sync fails too. */
+/* NULL until a sync has failed, on any thread or in a child. The kernel may then have dropped what
+ * it could not write, and would not say so twice, so every later sync fails too. */
 const struct failure *disk_failure(const struct disk *disk);
 
 struct file_name {

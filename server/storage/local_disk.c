@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/uio.h>
@@ -219,7 +220,15 @@ static bool lock_directory(struct local_disk *local, bool writes, struct failure
 static struct disk *open_disk(const char *path, bool create, bool writes,
                               struct background *background, struct failure *failure)
 {
-    struct local_disk *local = memory_allocate(sizeof *local);
+    /* Shared, so that a sync which fails in a forked child stops the parent's next turn. The child
+     * may be slow to report, or be killed first, and what the kernel dropped is the parent's too.
+     */
+    struct local_disk *local =
+        mmap(NULL, sizeof *local, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (local == MAP_FAILED) {
+        fail(failure, "cannot open %s: %s", path, strerror(errno));
+        return NULL;
+    }
     char *kept = memory_copy_text(slice_of(path));
     *local = (struct local_disk){{&operations, kept}, background, kept, -1, -1};
     if (!open_directory(local, create, failure) || !lock_directory(local, writes, failure)) {
@@ -253,7 +262,7 @@ void local_disk_close(struct disk *disk)
         close_file(disk, local->directory);
     }
     memory_free(local->path);
-    memory_free(local);
+    (void)munmap(local, sizeof *local); /* It fails only for a wrong address. */
 }
 
 bool local_disk_exists(const char *path)

@@ -239,7 +239,7 @@ static int sync_file(struct disk *base, int number)
     struct handle *handle = handle_at(base, number);
     int status = attempt(disk, handle->kind, OPERATION_SYNC, handle->name.text);
     if (status < 0 && !disk->fate) {
-        disk->failed_sync = disk->dropped_writes = true;
+        disk->failed_sync = true;
         inode_lose_changes(handle->inode);
     } else if (status == 0 && !is_ignored(disk, handle)) {
         handle->was_synced = true;
@@ -350,6 +350,6 @@ void fake_disk_release(struct fake_disk *disk)
         volume_lose_power(&disk->volume);
     }
     disk->fate = FAULT_NONE;
-    disk->gave_error = disk->failed_sync = disk->dropped_writes = false;
+    disk->gave_error = disk->failed_sync = false;
     fake_disk_initialize(disk, disk->disk.path);
 }

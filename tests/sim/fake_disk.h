@@ -65,8 +65,7 @@ struct fake_disk {
      * kill, nothing that it does has any effect. */
     enum fault fate;
     bool gave_error;
-    bool failed_sync;
-    bool dropped_writes; /* So until it has stopped, it may read damage. */
+    bool failed_sync; /* So until it has stopped, it may read damage. */
     /* Private. */
     struct handle {
         struct inode *inode;

@@ -19,8 +19,7 @@
 
 enum {
     MOST_ARGUMENTS = 64,
-    /* Longer than any deferred work takes to be reported. */
-    STOP_WITHIN_US = 500 * MILLISECOND,
+    STOP_WITHIN_US = 20 * MILLISECOND,
 };
 
 static struct node *running;
@@ -51,7 +50,7 @@ static void read_log_line(enum log_level level, struct slice line)
     } else if (!running || !running->disk.fate) {
         TRACE("%s says: %.*s", name, SLICE_UP_TO(line, 1000));
         if ((mentions(line, "is damaged") || mentions(line, "cannot apply")) &&
-            !(running && running->disk.dropped_writes)) {
+            !(running && running->disk.failed_sync)) {
             world_fail("%s logged: %.*s", name, SLICE_UP_TO(line, 400));
         }
     }
@@ -70,7 +69,7 @@ static void judge_failure(const struct node *node, const struct failure *failure
     }
     TRACE("%s gives up: %s", node->name, failure->message);
     bool is_damage = failure->code == FAILURE_DAMAGE || strstr(failure->message, "is damaged");
-    if (is_damage ? !node->disk.dropped_writes : !node->disk.gave_error) {
+    if (is_damage ? !node->disk.failed_sync : !node->disk.gave_error) {
         world_fail("%s gave up: %s", node->name, failure->message);
     }
     tally("stops", "after a failed sync", node->disk.failed_sync);

@@ -24,9 +24,7 @@ struct job {
 struct child {
     child_done *done; /* NULL once cancelled. */
     void *context;
-    struct fake_disk *disk;
     bool succeeded;
-    bool failed_sync; /* The parent cannot know of it until the child reports. */
     struct failure failure;
 };
 
@@ -98,7 +96,6 @@ static void report_child(void *context)
 {
     struct child *child = context;
     if (child->done) {
-        child->disk->failed_sync |= child->failed_sync;
         child->done(child->context, child->succeeded ? NULL : &child->failure);
     }
     memory_free(child);
@@ -115,14 +112,8 @@ struct child *child_start(struct background *background, child_work *work, child
     struct child *child = memory_zeroed(1, sizeof *child);
     child->done = done;
     child->context = context;
-    child->disk = disk;
-    struct disk parents_view = disk->disk;
-    bool failed_before = disk->failed_sync;
     disk->actor = ACTOR_CHILD;
     child->succeeded = work(context, &child->failure);
-    child->failed_sync = disk->failed_sync;
-    disk->failed_sync = failed_before;
-    disk->disk = parents_view;
     disk->actor = ACTOR_LOOP;
     background_run(background, NULL, report_child, child);
     return child;

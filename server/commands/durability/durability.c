@@ -277,7 +277,9 @@ void durability_finish(struct durability *durability)
 {
     struct segments *segments = durability_log(durability)->segments;
     checkpointer_cancel(durability->checkpointer);
-    if (segments) {
+    if (segments && disk_failure(durability->services->disk)) {
+        services_fail(durability->services, disk_failure(durability->services->disk));
+    } else if (segments) {
         struct log_state state = log_state(durability);
         segments_finish(segments, &state);
         services_fail(durability->services, segments_failure(segments));
