@@ -18,6 +18,8 @@ static void on_sealed(struct page_pool *pool)
     uint64_t most = store->limits.cache_bytes / 2;
     most = most < MOST_BACKLOG_BYTES ? most : MOST_BACKLOG_BYTES;
     most = most < LEAST_BACKLOG_BYTES && store->has_had_turn ? LEAST_BACKLOG_BYTES : most;
+    /* A backlog from a time without writes is left to the worker, and only kept from growing. */
+    most = most < store->backlog_at_turn ? store->backlog_at_turn : most;
     if (store->limits.may_write) {
         writing_catch_up(store, most);
     }
@@ -117,6 +119,7 @@ bool block_store_turn(struct block_store *store, struct block_store_limits limit
     store->limits = limits;
     store->pool->cache_bytes = limits.cache_bytes;
     store->has_had_turn = true;
+    store->backlog_at_turn = store->pool->unwritten_bytes;
     if (block_store_failure(store)) {
         return false;
     }

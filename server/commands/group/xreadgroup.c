@@ -148,7 +148,7 @@ static uint64_t read_new(const struct read *read, struct deliveries *deliveries,
 {
     const struct target *target = deliveries->target;
     struct stream_id first = target->group->last_id;
-    if (!stream_id_less(first, stream_last_id(target->stream))) {
+    if (most == 0 || !stream_id_less(first, stream_last_id(target->stream))) {
         return 0;
     }
     stream_id_increment(&first);

@@ -76,6 +76,7 @@ struct block_store {
     struct block_file *victim; /* Of compaction. */
     unsigned turns_to_wait;    /* After a write that failed. */
     struct failure write_failure;
+    uint64_t backlog_at_turn;
 
     struct block_reader readers[BLOCK_READERS];
     struct block_codec in_place_codec;
