@@ -1,4 +1,6 @@
-/* Streams in a store against the same streams in plain RAM, with deferred work done in any order. */
+/* Streams in a store against the same streams in plain RAM, with deferred work done in any order.
+ */
+#include "proto/logger.h"
 #include "server/data/stream/stream_blocks.h"
 #include "server/storage/blocks/state.h"
 #include "server/storage/checkpoint.h"
@@ -134,6 +136,7 @@ static void take_checkpoint(void)
 
 static void begin(uint64_t seed, uint64_t cache_bytes)
 {
+    logger_set_level(LOG_LEVEL_NOTHING);
     world = (struct world){{seed}, memory_disk_new(), .limits = {cache_bytes, true}};
     world.operations = *world.disk->operations;
     world.operations.defer = defer;
@@ -434,6 +437,34 @@ START_TEST(a_large_trim_is_freed_over_several_turns)
 }
 END_TEST
 
+START_TEST(a_long_pending_list_and_many_keys_are_freed_over_several_turns)
+{
+    begin(1, UINT64_MAX);
+    turn();
+    size_t before = memory_used();
+    struct groups *groups = NULL;
+    struct group *group = groups_create(&groups, SLICE("g"), STREAM_ID_ZERO, 0);
+    struct consumer *consumer = group_create_consumer(group, SLICE("c"), 0);
+    stream_set_groups(stored(0), groups);
+    for (uint64_t number = 1; number <= 300000; number++) {
+        group_assign(group, (struct stream_id){number, 0}, consumer, 1, 1);
+    }
+    for (uint64_t number = 0; number < 5000; number++) {
+        struct slice name = {(const char *)&number, sizeof number};
+        keyspace_insert(world.keyspace, 0, key_new_string(name, name), (int64_t)number);
+    }
+    size_t full = memory_used();
+    keyspace_flush(world.keyspace, 0);
+    ck_assert_uint_eq(keyspace_summary(world.keyspace, 0).keys, 0);
+    ck_assert(turn());
+    ck_assert_uint_lt(memory_used(), full);
+    ck_assert_uint_gt(memory_used(), before);
+    settle();
+    ck_assert_uint_lt(memory_used(), before);
+    end();
+}
+END_TEST
+
 static void forget_span(void *context, const struct damaged_block *block)
 {
     ck_assert_ptr_nonnull(strstr(block->failure->message, context));
@@ -489,6 +520,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, the_backlog_is_bounded_though_the_worker_never_runs);
     tcase_add_test(tests, no_space_is_waited_out_and_an_io_error_is_fatal);
     tcase_add_test(tests, a_large_trim_is_freed_over_several_turns);
+    tcase_add_test(tests, a_long_pending_list_and_many_keys_are_freed_over_several_turns);
     tcase_add_loop_test(tests, any_damage_to_a_file_is_found_and_costs_only_its_blocks, 0,
                         seed_count(12));
 }

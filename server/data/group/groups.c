@@ -92,6 +92,17 @@ void groups_free(struct groups *groups)
     memory_free(groups);
 }
 
+bool groups_free_some(struct groups *groups, size_t *budget)
+{
+    for (size_t index = 0; index < groups_count(groups); index++) {
+        if (!pending_shed(&groups_at(groups, index)->pending, budget)) {
+            return false;
+        }
+    }
+    groups_free(groups);
+    return true;
+}
+
 size_t groups_memory(const struct groups *groups)
 {
     if (!groups) {

@@ -45,6 +45,9 @@ struct group {
 
 void groups_free(struct groups *groups);
 struct groups *groups_copy(const struct groups *groups);
+/* Frees the pending lists a part at a time, as pending_shed() does, and then the rest. True once
+ * that is done; until then the groups are fit only for this and for groups_free(). */
+bool groups_free_some(struct groups *groups, size_t *budget);
 size_t groups_memory(const struct groups *groups);
 
 /* In the order of their names. A group stays where it is in memory until it is destroyed. */

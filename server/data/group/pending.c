@@ -135,12 +135,19 @@ struct pending_list pending_make(void)
     return (struct pending_list){.large_counts = table_make(large_count_name)};
 }
 
-void pending_clear(struct pending_list *list)
+bool pending_shed(struct pending_list *list, size_t *budget)
 {
-    for (struct pending_chunk *chunk = list->first, *next; chunk; chunk = next) {
-        next = chunk->next;
+    for (; list->first && *budget; --*budget) {
+        struct pending_chunk *chunk = list->first;
+        list->first = chunk->next;
         free_chunk(chunk);
     }
+    return !list->first;
+}
+
+void pending_clear(struct pending_list *list)
+{
+    pending_shed(list, &(size_t){SIZE_MAX});
     table_clear(&list->large_counts, free_large_count, NULL);
     *list = pending_make();
 }

@@ -38,6 +38,9 @@ struct pending_list {
 
 struct pending_list pending_make(void);
 void pending_clear(struct pending_list *list);
+/* Frees up to `*budget` chunks, which it counts off. True once none is left. The list is then fit
+ * only for this and for pending_clear(). */
+bool pending_shed(struct pending_list *list, size_t *budget);
 size_t pending_memory(const struct pending_list *list);
 
 /* `out` may be NULL. */

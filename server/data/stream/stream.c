@@ -141,8 +141,8 @@ void stream_free(struct stream *stream)
     if (!stream) {
         return;
     }
-    stream_discard_blocks(stream->pool, stream->first, stream->block_count);
-    groups_free(stream->groups);
+    stream_discard_blocks(stream->pool, stream->first);
+    stream_discard_groups(stream->pool, stream->groups);
     idmp_free(stream->idmp);
     memory_free(stream);
 }
@@ -472,7 +472,7 @@ static void drop_blocks_before(struct stream *stream, struct block *kept)
     }
     stream->first = kept;
     stream->block_count -= (uint32_t)count;
-    stream_discard_blocks(stream->pool, first, count);
+    stream_discard_blocks(stream->pool, first);
 }
 
 void stream_drop_first(struct stream *stream, uint64_t count)

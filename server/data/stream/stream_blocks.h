@@ -30,7 +30,7 @@ void stream_check_blocks(struct stream *stream, bool drops, unreadable_visitor *
                          void *context);
 
 /* Frees some of what the pool's streams have left to be freed later. True if more is left. */
-bool stream_reap(struct page_pool *pool, size_t most_blocks);
+bool stream_reap(struct page_pool *pool, size_t budget);
 
 /* Each of these adds the pages that an operation will read. */
 

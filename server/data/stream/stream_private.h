@@ -38,6 +38,6 @@ struct block *stream_block_at(const struct stream *stream, uint64_t rank);
 /* With NULL, all of them. */
 uint64_t stream_entries_before(const struct stream *stream, const struct block *block);
 
-/* Frees the blocks from `first` on, which are cut off from their stream: later, if they are many
- * and the pool allows it. */
-void stream_discard_blocks(struct page_pool *pool, struct block *first, size_t count);
+/* Both free what is cut off from its stream: later, if it is large and the pool allows it. */
+void stream_discard_blocks(struct page_pool *pool, struct block *first);
+void stream_discard_groups(struct page_pool *pool, struct groups *groups);

@@ -1,0 +1,65 @@
+/* Frees the large parts of streams a little at a time. */
+#include "proto/memory.h"
+#include "server/data/group/groups.h"
+#include "server/data/stream/stream_blocks.h"
+#include "server/data/stream/stream_private.h"
+
+enum {
+    /* So few blocks, or chunks of pending entries, are not worth a place in the queue. */
+    MOST_FREED_AT_ONCE = 64,
+    MOST_REMAINS = 1024,
+};
+
+struct remains {
+    struct list link;
+    struct block *first; /* The blocks still hang in the branches that were cut off with them. */
+    struct groups *groups;
+};
+
+static bool free_some(struct page_pool *pool, struct remains *remains, size_t *budget)
+{
+    for (; remains->first && *budget; --*budget) {
+        struct block *block = remains->first;
+        remains->first = block->next;
+        radix_remove(&(struct radix_tree){0}, &block->leaf);
+        block_free(pool, block);
+    }
+    return !remains->first && groups_free_some(remains->groups, budget);
+}
+
+static void discard(struct page_pool *pool, struct remains remains)
+{
+    bool may_wait = pool && pool->frees_later && pool->remains_count < MOST_REMAINS;
+    if (free_some(pool, &remains, &(size_t){may_wait ? MOST_FREED_AT_ONCE : SIZE_MAX}) ||
+        !may_wait) {
+        return;
+    }
+    struct remains *rest = memory_allocate(sizeof *rest);
+    *rest = remains;
+    list_append(&pool->remains, &rest->link);
+    pool->remains_count++;
+}
+
+void stream_discard_blocks(struct page_pool *pool, struct block *first)
+{
+    discard(pool, (struct remains){.first = first});
+}
+
+void stream_discard_groups(struct page_pool *pool, struct groups *groups)
+{
+    discard(pool, (struct remains){.groups = groups});
+}
+
+bool stream_reap(struct page_pool *pool, size_t budget)
+{
+    LIST_FOR_EACH (item, &pool->remains) {
+        struct remains *remains = CONTAINER_OF(item, struct remains, link);
+        if (!free_some(pool, remains, &budget)) {
+            return true;
+        }
+        list_remove(item);
+        pool->remains_count--;
+        memory_free(remains);
+    }
+    return false;
+}
