@@ -199,7 +199,8 @@ static enum step judge_gap(struct walk *walk, uint64_t position)
     if (!file_size(&reader->file, &size, walk->failure)) {
         return STEP_FAILED;
     }
-    bool was_synced = walk->synced > walk->last.serial || !walk->audit->frames;
+    bool was_synced = walk->synced > walk->last.serial || !walk->audit->frames ||
+                      frame_end(&walk->last) < walk->auditor.boundary;
     if (!was_synced && size >= reader->header.size) {
         return STEP_END;
     }

@@ -10,7 +10,7 @@ struct log_auditor {
     void (*on_fault)(void *context, const struct failure *fault);
     void (*on_run)(void *context, uint64_t offset, struct slice run);
     void *context;
-    uint64_t boundary; /* An offset that is known to lie between runs, such as a checkpoint's. */
+    uint64_t boundary; /* A checkpoint's offset, or 0: between runs, and known to be synced. */
 };
 
 struct log_audit {

@@ -369,6 +369,26 @@ def test_damage_to_a_block_file(
     assert contents(node.dir / f"{DATA}.damaged-1") == originals
 
 
+def test_a_damaged_block_that_the_replay_needs(servers: Servers) -> None:
+    node = servers.start()
+    with node.connect() as connection:
+        connection.pipeline(("XADD", "s", f"{ms}-0", "f", "v" * 100) for ms in range(1, 41))
+    wait_until(lambda: any(node.storage.glob("blocks-*")), "a block file")
+    node.restart()
+    take_checkpoint(node)
+    assert node.call("XDEL", "s", "2-0", "6-0") == 2
+    assert node.call("SET", "later", "v") == "OK"
+    node.stop()
+    segments(node.storage)[0].unlink()
+    path = sorted(node.storage.glob("blocks-*"))[0]
+    flip(path, BLOCK_FILE_HEADER_SIZE + 20)
+    assert_refuses_to_start(node, path.name)
+    assert 'Lost: 4 entries from 1-0 to 4-0 of "s" in database 0' in repair(node)
+    node.start()
+    assert list(dict(node.call("XRANGE", "s", "-", "8"))) == [b"5-0", b"7-0", b"8-0"]
+    assert node.call("GET", "later") == b"v"
+
+
 @pytest.mark.parametrize("kind", ["checkpoint", "log", "blocks"])
 def test_a_newer_format_is_refused_by_all(servers: Servers, specimen: Specimen, kind: str) -> None:
     node, directory = copy_of(servers, specimen.directory)
