@@ -5,7 +5,6 @@
 
 #include "proto/rdb/bytes.h"
 #include "server/storage/checkpoint.h"
-#include "server/storage/checkpoint_format.h"
 #include "tests/unit/describe.h"
 #include "tests/unit/memory_disk.h"
 
@@ -17,11 +16,10 @@ enum {
 
 static void build(const struct file *file, struct slice input)
 {
-    struct failure failure;
-    struct record_writer writer = record_writer_start(file, &checkpoint_format, &failure);
-    bool started = record_writer_finish(&writer);
-    INVARIANT(started);
+    char header[24] = "WEIRCKP\n\1";
+    store_little_endian(header + 16, 8, XXH3_64bits(header, 16));
     struct buffer *bytes = memory_disk_bytes(file->disk, file->handle);
+    buffer_append(bytes, (struct slice){header, sizeof header});
     while (input.length >= 2) {
         size_t size = load_little_endian(input.data, 2);
         input = slice_after(input, 2);

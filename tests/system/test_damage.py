@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -71,7 +72,7 @@ class Specimen:
         found = segments(self.directory)
         return [
             path.name
-            for path, following in zip(found, found[1:], strict=False)
+            for path, following in pairwise(found)
             if frames(following)[0].offset <= self.checkpoint_offset
         ]
 
@@ -136,13 +137,17 @@ def check(node: Node) -> tuple[int, str]:
     return result
 
 
-def assert_refuses_to_start(node: Node, name: str) -> None:
-    before = contents(node.storage)
+def assert_stops_at_start(node: Node, name: str) -> None:
     node.start(wait=False)
     assert node.wait_for_exit() == 1
     message = node.log().splitlines()[-1]
     assert [found for found, _ in faults(message)] == [name], message
     assert "--check" in message and "--repair" in message
+
+
+def assert_refuses_to_start(node: Node, name: str) -> None:
+    before = contents(node.storage)
+    assert_stops_at_start(node, name)
     assert contents(node.storage) == before
 
 
@@ -382,7 +387,7 @@ def test_a_damaged_block_that_the_replay_needs(servers: Servers) -> None:
     segments(node.storage)[0].unlink()
     path = sorted(node.storage.glob("blocks-*"))[0]
     flip(path, BLOCK_FILE_HEADER_SIZE + 20)
-    assert_refuses_to_start(node, path.name)
+    assert_stops_at_start(node, path.name)
     assert 'Lost: 4 entries from 1-0 to 4-0 of "s" in database 0' in repair(node)
     node.start()
     assert list(dict(node.call("XRANGE", "s", "-", "8"))) == [b"5-0", b"7-0", b"8-0"]

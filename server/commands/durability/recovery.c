@@ -58,7 +58,15 @@ static bool replay_from(struct replication *replication, const struct checkpoint
                         struct failure *failure)
 {
     replay_restart(replication->replay, head->offset, head->database);
-    return replay_advance(replication->replay, replication_settled(replication), SIZE_MAX, failure);
+    if (replay_advance(replication->replay, replication_settled(replication), SIZE_MAX, failure)) {
+        return true;
+    }
+    /* A command gives that cause only as text. */
+    const struct failure *damage = block_store_damage(replication->services->store);
+    if (damage) {
+        failure->code = damage->code;
+    }
+    return false;
 }
 
 static struct segments *resume_log(struct durability *durability, struct survey *survey,
