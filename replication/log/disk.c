@@ -67,7 +67,7 @@ static bool synced(int status, struct disk *disk, const char *name, struct failu
 
 const struct failure *disk_failure(const struct disk *disk)
 {
-    return disk->has_failure ? &disk->failure : NULL;
+    return disk && disk->has_failure ? &disk->failure : NULL;
 }
 
 bool file_damaged(const struct file *file, uint64_t position, struct failure *failure,

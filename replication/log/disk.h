@@ -61,7 +61,7 @@ struct disk {
 };
 
 /* NULL until a sync has failed, on any thread or in a child. The kernel may then have dropped what
- * it could not write, and would not say so twice, so every later sync fails too. */
+ * it could not write, and would not say so twice, so every later sync fails too. Takes NULL too. */
 const struct failure *disk_failure(const struct disk *disk);
 
 struct file_name {

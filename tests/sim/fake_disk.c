@@ -58,6 +58,12 @@ const struct step *step_of_kind(enum file_kind kind)
     return step->kind == kind ? step : step_of_kind(kind);
 }
 
+const struct step *step_of_operation(enum operation operation)
+{
+    const struct step *step = step_at_random();
+    return step->operation == operation ? step : step_of_operation(operation);
+}
+
 void fake_disk_require_coverage(void)
 {
     for (enum fault fault = FAULT_POWER_CUT; fault <= FAULT_NO_SPACE; fault++) {
@@ -107,6 +113,10 @@ static int attempt(struct fake_disk *disk, enum file_kind kind, enum operation o
     if (!trap->fault ||
         (trap->step && (trap->step->kind != kind || trap->step->operation != operation)) ||
         trap->skips-- > 0) {
+        return 0;
+    }
+    if (trap->lag) {
+        *trap = (struct trap){trap->fault, NULL, trap->lag - 1};
         return 0;
     }
     enum fault fault = trap->fault;

@@ -41,12 +41,14 @@ enum actor {
 struct step;
 const struct step *step_at_random(void);
 const struct step *step_of_kind(enum file_kind kind);
+const struct step *step_of_operation(enum operation operation);
 
 /* Lets `skips` operations pass, and strikes the next. Only those of `step` count, unless NULL. */
 struct trap {
     enum fault fault;
     const struct step *step;
     uint64_t skips;
+    uint64_t lag; /* Unless 0, it strikes so many operations, of any step, after that one. */
 };
 
 enum {

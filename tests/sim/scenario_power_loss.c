@@ -25,9 +25,13 @@ static struct trap trap_at_random(const struct trial *trial)
         trap.skips = below(24);
     } else if (one_in(4)) {
         trap.step = step_of_kind(FILE_BLOCKS); /* Some of these are rare. */
+    } else if (one_in(4)) {
+        /* A rename that is not yet synced can outlive what it depends on. */
+        trap = (struct trap){FAULT_POWER_CUT, step_of_operation(OPERATION_RENAME), .lag = 1};
     } else {
         trap.step = step_at_random();
         trap.skips = below(2);
+        trap.lag = one_in(4) ? 1 + below(3) : 0;
     }
     return trap;
 }

@@ -71,10 +71,9 @@ uv_tcp_t *socket_new(uv_loop_t *loop, int *status)
     return &socket->handle;
 }
 
-void socket_close(uv_tcp_t *handle)
+static void close_socket(struct socket *socket)
 {
-    struct socket *socket = socket_of(handle);
-    handle->data = NULL;
+    socket->handle.data = NULL;
     socket->read = NULL;
     if (socket->write) {
         complete_write(socket, UV_ECANCELED);
@@ -82,6 +81,11 @@ void socket_close(uv_tcp_t *handle)
     if (!socket->node->disk.fate) {
         wire_close(socket->wire);
     }
+}
+
+void socket_close(uv_tcp_t *socket)
+{
+    close_socket(socket_of(socket));
 }
 
 static struct endpoint endpoint_of(const struct wire *wire)
@@ -135,7 +139,7 @@ struct dial *dial_start(uv_loop_t *loop, const char *host, int port, dial_finish
 
 void dial_cancel(struct dial *dial)
 {
-    socket_close(&dial->socket->handle);
+    close_socket(dial->socket);
 }
 
 /* The listening stream is the wire that has come in. */

@@ -238,8 +238,8 @@ bool durability_turn(struct durability *durability)
 {
     struct services *services = durability->services;
     struct failure failure;
-    if (services->disk && disk_failure(services->disk)) {
-        services_fail(services, disk_failure(services->disk));
+    services_fail(services, disk_failure(services->disk));
+    if (services->failed) {
         return false;
     }
     if (services->replication->must_reload) {
@@ -277,9 +277,8 @@ void durability_finish(struct durability *durability)
 {
     struct segments *segments = durability_log(durability)->segments;
     checkpointer_cancel(durability->checkpointer);
-    if (segments && disk_failure(durability->services->disk)) {
-        services_fail(durability->services, disk_failure(durability->services->disk));
-    } else if (segments) {
+    services_fail(durability->services, disk_failure(durability->services->disk));
+    if (segments && !durability->services->failed) {
         struct log_state state = log_state(durability);
         segments_finish(segments, &state);
         services_fail(durability->services, segments_failure(segments));
