@@ -487,7 +487,7 @@ START_TEST(any_damage_to_a_file_is_found_and_costs_only_its_blocks)
                           ? below(BLOCK_FILE_HEADER_SIZE)
                           : BLOCK_FILE_HEADER_SIZE + below(bytes->length - BLOCK_FILE_HEADER_SIZE);
     if (_i % 4 < 2) {
-        bytes->data[position] ^= (char)(1 << below(7));
+        ((unsigned char *)bytes->data)[position] ^= 1U << below(8);
     } else if (_i % 4 == 2) {
         bytes->length = position;
     } else {

@@ -291,6 +291,7 @@ void block_delete(struct page_pool *pool, struct block *block, struct place plac
     radix_lighten(&block->leaf, 1);
     if (stream_id_equal(id, block->last_id)) {
         struct packed packed = block_open(pool, block);
+        INVARIANT(packed.bytes);
         while (block_is_deleted(block, place.index)) {
             place = (struct place){place.index - 1, packed_previous(&packed, place.offset)};
         }
