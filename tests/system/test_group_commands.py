@@ -128,6 +128,7 @@ SCRIPTS = {
         XCLAIM q g c 86400000 2 JUSTID => 2-0
         XACK q g 1 3 4 => 3
         XNACK q g OTHER IDS 1 2 => ERR ERR mode must be SILENT, FAIL, or FATAL
+        XNACK q g FAIL IDS 2147483648 1 => ERR ERR numids must be a positive integer
         XNACK q g FAIL IDS 2 2 => ERR ERR number of IDs doesn't match numids
         XNACK q other FAIL IDS 1 2 => ERR NOGROUP ...
     """,

@@ -126,7 +126,7 @@ struct release_arguments {
 static bool parse_release_ids(struct call *call, size_t *index, struct release_arguments *out)
 {
     int64_t count;
-    if (!number_parse(call->arguments[*index], &count) || count < 1) {
+    if (!number_parse(call->arguments[*index], &count) || count < 1 || count > INT32_MAX) {
         return call_error(call, "ERR numids must be a positive integer");
     }
     if ((uint64_t)count >= call->count - *index) {
