@@ -8,7 +8,9 @@
 #include "server/commands/admin/shutdown.h"
 #include "server/commands/clients.h"
 #include "server/commands/lifecycle.h"
+#include "server/commands/member/member.h"
 #include "server/net/listeners.h"
+#include "server/net/own_address.h"
 #include "server/process.h"
 #include "server/storage/background.h"
 #include "server/storage/local_disk.h"
@@ -63,6 +65,20 @@ static bool open_disk(struct services *services, struct failure *failure)
     return true;
 }
 
+static bool find_own_member(struct services *services, struct failure *failure)
+{
+    const struct settings *settings = services->settings;
+    struct members members;
+    struct own_address own = {
+        settings->replica_announce_ip,
+        (int)(settings->replica_announce_port ? settings->replica_announce_port : settings->port),
+        settings->bind, settings->bind_count};
+    return !settings->members[0] ||
+           (member_check_settings(settings, failure) &&
+            members_parse(slice_of(settings->members), &members, failure) &&
+            own_address_find(&own, &members, &services->member_index, failure));
+}
+
 static void warn_of_unused_data(const struct settings *settings)
 {
     if (!settings->appendonly && local_disk_exists(DATA_DIRECTORY)) {
@@ -80,7 +96,8 @@ static bool apply_settings(void *context, struct failure *failure)
     struct event_loop *server = context;
     logger_set_level((enum log_level)server->services.settings->loglevel);
     process_fit_descriptors(server->services.settings);
-    return listen_as_set(server, failure) && open_disk(&server->services, failure);
+    return member_check_settings(server->services.settings, failure) &&
+           listen_as_set(server, failure) && open_disk(&server->services, failure);
 }
 
 static void stop(struct event_loop *server)
@@ -168,7 +185,7 @@ bool event_loop_run(struct config *config, struct random random, struct failure 
         .network = network_new(&server.loop),
         .background = background_new(&server.loop),
     };
-    if (!open_disk(&server.services, failure)) {
+    if (!find_own_member(&server.services, failure) || !open_disk(&server.services, failure)) {
         return false;
     }
     bool started = start(&server, failure);

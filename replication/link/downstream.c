@@ -65,6 +65,15 @@ static bool set_option(struct downstream *downstream, struct slice name, struct 
         downstream->takes_new_id |= slice_is(value, "psync2");
         return true;
     }
+    if (slice_is(name, "member-epoch")) {
+        return set_number(value, INT64_MAX, &downstream->member.epoch, failure);
+    }
+    if (slice_is(name, "member-index")) {
+        return set_number(value, INT8_MAX, &downstream->member.index, failure);
+    }
+    if (slice_is(name, "member-counts")) {
+        return set_number(value, 1, &downstream->member.counts, failure);
+    }
     if (slice_is(name, "rdb-only")) {
         bool sound = set_number(value, 1, &flag, failure);
         downstream->wants_snapshot_only = flag;

@@ -14,10 +14,18 @@ enum {
  * at commas. */
 bool is_host_name(struct slice text);
 
+/* What makes a link that of a group's member. It belongs to that member and to one epoch. */
+struct member_link {
+    int64_t epoch; /* 0 for any other link. */
+    int64_t index;
+    int64_t counts; /* Whether its acknowledgements count toward a commit. */
+};
+
 /* All zero is a peer that has said nothing. */
 struct downstream {
     char announced_host[MOST_HOST_BYTES + 1];
     int64_t announced_port;
+    struct member_link member;
     bool takes_new_id;
     bool wants_snapshot_only;
     bool wants_no_keys;

@@ -53,6 +53,13 @@ void upstream_start(struct upstream *upstream, const struct upstream_options *op
                    SLICE("psync2"));
     /* Without a version, Valkey writes an older RDB that cannot hold all of its data. */
     APPEND_COMMAND(handshake, SLICE("REPLCONF"), SLICE("version"), SLICE("9.1.0"));
+    if (options->member.epoch) {
+        char index[NUMBER_TEXT_SIZE];
+        APPEND_COMMAND(handshake, SLICE("REPLCONF"), SLICE("member-epoch"),
+                       {digits, number_format(options->member.epoch, digits)},
+                       SLICE("member-index"), {index, number_format(options->member.index, index)},
+                       SLICE("member-counts"), options->member.counts ? SLICE("1") : SLICE("0"));
+    }
     if (options->id) {
         upstream->id = *options->id;
         struct slice next = {digits, number_format_unsigned(options->offset + 1, digits)};

@@ -3,13 +3,14 @@
 #pragma once
 
 #include "proto/run.h"
-#include "replication/log/history.h"
+#include "replication/link/downstream.h"
 
 struct upstream_options {
     struct slice user;     /* Empty for the default one. */
     struct slice password; /* Empty for none. */
     struct slice announced_host;
     int64_t announced_port;
+    struct member_link member;
     const struct replication_id *id; /* NULL asks for a full sync. */
     uint64_t offset;
 };

@@ -87,6 +87,21 @@ void backlog_drop_before(struct backlog *backlog, uint64_t offset)
     backlog->start = offset;
 }
 
+void backlog_cut(struct backlog *backlog, uint64_t offset)
+{
+    INVARIANT(offset <= backlog->end);
+    if (offset <= backlog->start) {
+        backlog_restart(backlog, offset);
+        return;
+    }
+    for (uint64_t number = chunk_number(offset) + 1; number <= chunk_number(backlog->end - 1);
+         number++) {
+        memory_free(*slot(backlog, number));
+        *slot(backlog, number) = NULL;
+    }
+    backlog->end = offset;
+}
+
 void backlog_restart(struct backlog *backlog, uint64_t offset)
 {
     backlog_free(backlog);

@@ -30,6 +30,9 @@ struct slice backlog_read(const struct backlog *backlog, uint64_t offset);
 /* Does nothing for an offset below `start`. */
 void backlog_drop_before(struct backlog *backlog, uint64_t offset);
 
+/* Drops what follows `offset`, which may be below `start`. */
+void backlog_cut(struct backlog *backlog, uint64_t offset);
+
 /* Empties it, and moves both ends to `offset`. */
 void backlog_restart(struct backlog *backlog, uint64_t offset);
 

@@ -43,6 +43,14 @@ void byte_log_branch(struct byte_log *log, const struct replication_id *id)
     }
 }
 
+void byte_log_set_history(struct byte_log *log, const struct history *history)
+{
+    log->history = *history;
+    if (log->segments) {
+        segments_note_history(log->segments);
+    }
+}
+
 void byte_log_restart(struct byte_log *log, uint64_t offset, const struct history *history,
                       struct segments *segments)
 {

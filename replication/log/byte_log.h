@@ -29,6 +29,9 @@ uint64_t byte_log_synced(const struct byte_log *log);
 /* What is appended from now on belongs to `id`. A private history is forgotten. */
 void byte_log_branch(struct byte_log *log, const struct replication_id *id);
 
+/* For a history that says more about the same bytes. */
+void byte_log_set_history(struct byte_log *log, const struct history *history);
+
 /* Starts again, empty, at `offset`, and takes over `segments`, which may be NULL. */
 void byte_log_restart(struct byte_log *log, uint64_t offset, const struct history *history,
                       struct segments *segments);

@@ -17,13 +17,14 @@ struct gate {
     struct gate_wait {
         uint64_t ticket;
         uint64_t offset;
+        uint64_t round;
     } waits[MOST_GATE_WAITS];
     size_t first;
     size_t count;
 };
 
-/* A ticket that passes, after all earlier ones, once `offset` is committed. When there is no room
- * the last wait is extended, which can only delay output. */
-uint64_t gate_issue(struct gate *gate, uint64_t offset);
+/* A ticket that passes, after all earlier ones, once `offset` is committed and, in a group, `round`
+ * is confirmed. When there is no room the last wait is extended, which can only delay output. */
+uint64_t gate_issue(struct gate *gate, uint64_t offset, uint64_t round);
 
-void gate_advance(struct gate *gate, uint64_t committed);
+void gate_advance(struct gate *gate, uint64_t committed, uint64_t confirmed);

@@ -44,6 +44,34 @@ void history_branch(struct history *history, struct era era)
     history->eras[history->count++] = era;
 }
 
+void history_cut(struct history *history, uint64_t length)
+{
+    while (history->count > 1 && era_reached_at(history_current(history)) > length) {
+        history->count--;
+    }
+}
+
+static uint64_t era_end(const struct history *history, size_t index, uint64_t length)
+{
+    return index + 1 < history->count ? history->eras[index + 1].start : length;
+}
+
+bool history_shared_length(const struct history *ours, uint64_t our_length,
+                           const struct history *theirs, uint64_t their_length, uint64_t *out)
+{
+    for (size_t own = ours->count; own-- > 0;) {
+        for (size_t other = theirs->count; other-- > 0;) {
+            if (slice_is(slice_of(ours->eras[own].id.text), theirs->eras[other].id.text)) {
+                uint64_t our_end = era_end(ours, own, our_length);
+                uint64_t their_end = era_end(theirs, other, their_length);
+                *out = our_end < their_end ? our_end : their_end;
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 bool history_covers(const struct history *history, struct slice id, uint64_t length)
 {
     for (size_t index = history->count; index-- > 0;) {

@@ -23,7 +23,16 @@ bool replication_id_parse(struct slice text, struct replication_id *out);
 struct era {
     struct replication_id id;
     uint64_t start;
+    /* Both are 0 unless a group's opening note stands at `start`. */
+    uint64_t epoch;
+    uint64_t group_id;
 };
+
+/* A log of this length is in the era. It is in an epoch only once it holds the opening note. */
+static inline uint64_t era_reached_at(const struct era *era)
+{
+    return era->start + (era->epoch != 0);
+}
 
 /* Oldest first, and never empty. The oldest era is forgotten when there is no room. */
 struct history {
@@ -42,6 +51,13 @@ static inline const struct era *history_current(const struct history *history)
 {
     return &history->eras[history->count - 1];
 }
+
+/* Forgets the eras that a log of this length has not reached, but never the oldest. */
+void history_cut(struct history *history, uint64_t length);
+
+/* How far two logs are known to be the same. False if they have no ID in common. */
+bool history_shared_length(const struct history *ours, uint64_t our_length,
+                           const struct history *theirs, uint64_t their_length, uint64_t *out);
 
 /* Whether a log of `length` bytes under `id` is a prefix of ours, if ours is that long. */
 bool history_covers(const struct history *history, struct slice id, uint64_t length);

@@ -10,6 +10,8 @@ void history_encode(const struct history *history, struct buffer *out)
         eras[index] = (Weir__Era)WEIR__ERA__INIT;
         eras[index].id = (char *)history->eras[index].id.text;
         eras[index].start = history->eras[index].start;
+        eras[index].epoch = history->eras[index].epoch;
+        eras[index].group_id = history->eras[index].group_id;
         pointers[index] = &eras[index];
     }
     Weir__History message = WEIR__HISTORY__INIT;
@@ -31,6 +33,8 @@ bool history_decode(struct slice bytes, struct history *out)
     for (size_t index = 0; sound && index < history.count; index++) {
         struct era *era = &history.eras[index];
         era->start = message->eras[index]->start;
+        era->epoch = message->eras[index]->epoch;
+        era->group_id = message->eras[index]->group_id;
         sound = replication_id_parse(slice_of(message->eras[index]->id), &era->id) &&
                 (index == 0 || era->start >= era[-1].start);
     }

@@ -401,6 +401,38 @@ bool segments_finish(struct segments *segments, const struct log_state *state)
     return finished || note_failure(segments, &failure);
 }
 
+static bool make_spare_now(struct segments *segments, struct segment_plan plan,
+                           struct failure *failure)
+{
+    if (has_spare(segments)) {
+        return true;
+    }
+    plan_spare(segments, FIRST_SEGMENT_BYTES, plan);
+    return create_segment(segments->files.disk, &segments->spare, failure);
+}
+
+bool segments_cut(struct segments *segments, const struct log_state *state)
+{
+    struct log_files *files = &segments->files;
+    struct failure failure = segments->failure;
+    uint64_t offset = state->backlog->end;
+    INVARIANT(segments_are_idle(segments) && offset >= segments->committed);
+    segments->lacks_history = true;
+    if (offset >= files->end) {
+        return true;
+    }
+    if (segments->failed || !sync_now(segments, &failure) ||
+        !make_spare_now(segments, state->plan, &failure) ||
+        !write_frame(segments, FRAME_NEXT, SLICE(""), segments->committed, &failure)) {
+        return note_failure(segments, &failure);
+    }
+    files->end = offset;
+    files->damaged_before = files->damaged_before < offset ? files->damaged_before : offset;
+    enter_spare(segments);
+    return (write_history(segments, state->history, &failure) && sync_now(segments, &failure)) ||
+           note_failure(segments, &failure);
+}
+
 static struct segments *or_free(struct segments *segments, bool made)
 {
     if (!made) {

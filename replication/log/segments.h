@@ -69,6 +69,10 @@ bool segments_are_idle(const struct segments *segments);
 /* Blocks until everything is written, marked and synced. */
 bool segments_finish(struct segments *segments, const struct log_state *state);
 
+/* Blocks until the log durably ends where the backlog, already cut, does. Nothing is overwritten:
+ * the log goes on in a new segment, whose first frame stands at the lower offset. */
+bool segments_cut(struct segments *segments, const struct log_state *state);
+
 /* The segment that holds `offset` was found damaged, so the log now starts after it. */
 void segments_distrust(struct segments *segments, uint64_t offset);
 

@@ -133,15 +133,6 @@ static bool judge_tail(struct walk *walk, struct failure *failure)
            file_damaged(file, position, failure, "a frame that was synced is unsound");
 }
 
-/* An era is recorded before its bytes, which may then have been lost. */
-static void drop_unreached_eras(struct survey *survey)
-{
-    struct history *history = &survey->history;
-    while (history->count > 1 && history_current(history)->start > survey->end) {
-        history->count--;
-    }
-}
-
 bool survey_log(struct survey *survey, struct disk *disk, uint64_t generation, uint64_t first,
                 struct failure *failure)
 {
@@ -154,7 +145,8 @@ bool survey_log(struct survey *survey, struct disk *disk, uint64_t generation, u
     }
     bool sound = status == FRAME_NONE && judge_tail(&walk, failure);
     frame_reader_close(&walk.reader);
-    drop_unreached_eras(survey);
+    /* An era is recorded before its bytes, which may then have been lost. */
+    history_cut(&survey->history, survey->end);
     return sound;
 }
 

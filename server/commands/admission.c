@@ -4,6 +4,7 @@
 
 #include "server/commands/command_table.h"
 #include "server/commands/durability/durability.h"
+#include "server/commands/member/member.h"
 #include "server/commands/replication/replication.h"
 #include "server/commands/transaction.h"
 
@@ -81,6 +82,12 @@ bool admit(const struct client *client, const struct request *request,
         return fail(refusal, "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is "
                              "set to 'no'.");
     }
-    return (flags & COMMAND_LOADING) || !replication_is_loading(services->replication) ||
+    if (services->member && (flags & COMMAND_SHOWS_DATA) &&
+        !member_serves_data(services->member, refusal)) {
+        return false;
+    }
+    /* A member can be asked to lead, or to follow, whatever state its data is in. */
+    bool steers = services->member && (flags & COMMAND_ADMIN) && (flags & COMMAND_STALE);
+    return (flags & COMMAND_LOADING) || steers || !replication_is_loading(services->replication) ||
            fail(refusal, "LOADING Redis is loading the dataset in memory");
 }

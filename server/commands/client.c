@@ -96,7 +96,7 @@ void client_end_reply(struct client *client)
     }
     INVARIANT(client->replying);
     client->replying = false;
-    if (client->reply_mode != REPLY_ON || client->kind != CLIENT_NORMAL) {
+    if (client->reply_mode != REPLY_ON || client->kind == CLIENT_REPLICA) {
         reply_rewind(&client->reply, client->reply_start);
         client->reply.overflowed = false;
     }

@@ -10,6 +10,7 @@ enum client_kind {
     CLIENT_NORMAL,
     CLIENT_REPLICA, /* It has sent PSYNC or SYNC. */
     CLIENT_PRIMARY, /* Our link to our primary. */
+    CLIENT_MEMBER,  /* It carries another member's messages. */
 };
 
 enum reply_mode {

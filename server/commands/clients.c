@@ -4,6 +4,7 @@
 #include "proto/logger.h"
 #include "proto/memory.h"
 #include "server/commands/dispatch.h"
+#include "server/commands/member/member.h"
 #include "server/commands/parking.h"
 #include "server/commands/pubsub/pubsub.h"
 #include "server/commands/replication/replication.h"
@@ -135,9 +136,13 @@ static size_t on_received(void *owner, struct slice input)
     if (client->kind == CLIENT_PRIMARY) {
         return replication_receive(services->replication, input);
     }
+    if (client->kind == CLIENT_MEMBER) {
+        return member_receive(services->member, client, input);
+    }
     struct slice rest = input;
-    while (!client->closing && !client->suspension && !list_is_linked(&client->postponed_link) &&
-           !client->is_parked && !connection_is_congested(client->connection) &&
+    while (!client->closing && client->kind != CLIENT_MEMBER && !client->suspension &&
+           !list_is_linked(&client->postponed_link) && !client->is_parked &&
+           !connection_is_congested(client->connection) &&
            serve_request(services->clients, client, &rest)) {
     }
     if (client->is_parked) {
@@ -161,6 +166,9 @@ static void on_closed(void *owner, const char *reason)
     transaction_discard(client);
     pubsub_forget(services->pubsub, client);
     replication_forget(services->replication, client, reason);
+    if (client->kind == CLIENT_MEMBER) {
+        member_forget(services->member, client, reason);
+    }
     list_remove(&client->postponed_link);
     list_remove(&client->link);
     services->clients->count--;

@@ -5,10 +5,11 @@
 #include "server/commands/families.h"
 
 static const struct command_family *const families[] = {
-    &string_family,       &key_family,          &expiry_family,        &dump_family,
-    &stream_entry_family, &stream_group_family, &transaction_family,   &pubsub_family,
-    &connection_family,   &client_family,       &replication_family,   &server_family,
-    &config_family,       &info_family,         &introspection_family, &scripting_family,
+    &string_family,       &key_family,          &expiry_family,      &dump_family,
+    &stream_entry_family, &stream_group_family, &transaction_family, &member_family,
+    &pubsub_family,       &connection_family,   &client_family,      &replication_family,
+    &server_family,       &config_family,       &info_family,        &introspection_family,
+    &scripting_family,
 };
 
 /* The names are ours and fixed, so a plain hash will do. */

@@ -11,6 +11,7 @@ extern const struct command_family expiry_family;
 extern const struct command_family info_family;
 extern const struct command_family introspection_family;
 extern const struct command_family key_family;
+extern const struct command_family member_family;
 extern const struct command_family pubsub_family;
 extern const struct command_family replication_family;
 extern const struct command_family scripting_family;

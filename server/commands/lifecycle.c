@@ -8,6 +8,7 @@
 #include "server/commands/command_table.h"
 #include "server/commands/durability/durability.h"
 #include "server/commands/expiry.h"
+#include "server/commands/member/member.h"
 #include "server/commands/pause.h"
 #include "server/commands/pubsub/pubsub.h"
 #include "server/commands/replicate.h"
@@ -45,7 +46,12 @@ void services_make(struct services *services)
 bool services_start(struct services *services, struct failure *failure)
 {
     services_make(services);
-    if (!durability_load(services->durability, failure)) {
+    if (!member_check_settings(services->settings, failure)) {
+        return false;
+    }
+    if (services->settings->members[0] ? !member_start(services, failure)
+                                       : !member_check_absent(services, failure) ||
+                                             !durability_load(services->durability, failure)) {
         return false;
     }
     /* What was replayed is not this run's work. */
@@ -53,7 +59,9 @@ bool services_start(struct services *services, struct failure *failure)
     command_table_reset_counters(services->commands);
     saving_forget_changes(services->saving);
     clock_refresh(&services->clock);
-    replication_take_role(services->replication);
+    if (!services->member) {
+        replication_take_role(services->replication);
+    }
     return true;
 }
 
@@ -94,12 +102,16 @@ int64_t services_turn(struct services *services)
         services->next_tick_ms = now_ms + 1000 / TICKS_PER_SECOND;
         tick(services, now_ms);
     }
+    bool more = services->member && member_turn(services->member);
+    if (services->failed) {
+        return SERVICES_FINISHED;
+    }
     services->sweep_is_due = services->sweep_is_due && expiry_sweep(services);
     blocking_serve(services->blocking);
 
     replication_end_batch(replication);
     bool finished = shutdown_advance(services->shutdown);
-    bool more = !finished && durability_turn(services->durability);
+    more |= !finished && durability_turn(services->durability);
     if (services->failed) {
         return SERVICES_FINISHED;
     }
@@ -115,12 +127,18 @@ int64_t services_turn(struct services *services)
     int64_t next_ms =
         earlier(services->next_tick_ms, earlier(pause_deadline(services->pause),
                                                 suspensions_deadline(services->suspensions)));
+    if (services->member) {
+        next_ms = earlier(next_ms, member_deadline(services->member));
+    }
     return next_ms > now_ms ? next_ms - now_ms : 0;
 }
 
 void services_close(struct services *services)
 {
     saving_cancel(services->saving);
+    if (services->member) {
+        member_close(services->member);
+    }
     replication_close(services->replication);
     LIST_FOR_EACH (item, clients_all(services->clients)) {
         client_close(CONTAINER_OF(item, struct client, link));
@@ -131,6 +149,9 @@ void services_close(struct services *services)
 
 void services_free(struct services *services)
 {
+    if (services->member) {
+        member_free(services->member);
+    }
     durability_free(services->durability);
     replication_free(services->replication);
     watches_free(services->watches);

@@ -12,6 +12,7 @@ enum pause_mode {
 enum pause_cause {
     PAUSE_FOR_CLIENT, /* CLIENT PAUSE */
     PAUSE_FOR_SHUTDOWN,
+    PAUSE_FOR_HANDOVER,
     PAUSE_CAUSE_COUNT,
 };
 

@@ -16,6 +16,7 @@ struct services {
     const struct settings_store *settings_store;
     struct network *network;
     struct background *background;
+    int member_index;  /* Its place in `members`, if there is that setting. */
     struct disk *disk; /* Needed from the moment that `appendonly` is on. */
 
     /* Made by services_start(). */
@@ -32,6 +33,7 @@ struct services {
     struct command_table *commands;
     struct effects *effects;
     struct keyspace *keyspace;
+    struct member *member; /* NULL on a plain node. */
     struct pause *pause;
     struct pubsub *pubsub;
     struct replication *replication;

@@ -27,6 +27,11 @@ enum appendfsync {
     APPENDFSYNC_NO,
 };
 
+enum failover_detector {
+    DETECTOR_BUILTIN,
+    DETECTOR_EXTERNAL,
+};
+
 struct save_point {
     int64_t seconds;
     int64_t changes;
@@ -95,4 +100,11 @@ struct settings { /* NOLINT(clang-analyzer-optin.performance.Padding): there is 
     int64_t repl_ping_replica_period;
     int64_t min_replicas_to_write;
     int64_t min_replicas_max_lag;
+
+    /* Group */
+    char *members; /* "" on a plain node. */
+    char *group_name;
+    bool members_moved;
+    int64_t failover_timeout;
+    int64_t failover_detector; /* enum failover_detector */
 };

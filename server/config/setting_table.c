@@ -113,6 +113,19 @@ const struct setting setting_table[] = {
     {"min-replicas-max-lag", INTEGER("10", 0, INT32_MAX), .aliases = {"min-slaves-max-lag"},
      STORED_IN(min_replicas_max_lag, "Seconds since its last ACK for which a replica is good.")},
 
+    /* Group */
+    {"members", TEXT(""), IMMUTABLE,
+     STORED_IN(members,
+               "The 3 or 5 nodes of this node's group, as host:port with commas between.")},
+    {"group-name", TEXT("weir"), IMMUTABLE,
+     STORED_IN(group_name, "The name by which Sentinel clients ask for the group.")},
+    {"members-moved", BOOLEAN("no"), IMMUTABLE,
+     STORED_IN(members_moved, "Accept a directory that records other addresses or another name.")},
+    {"failover-timeout", INTEGER("500", 20, 3600000),
+     STORED_IN(failover_timeout, "Milliseconds of silence after which a member counts as lost.")},
+    {"failover-detector", CHOICE("builtin", "builtin external"),
+     STORED_IN(failover_detector, "Whether members replace a lost primary, or wait to be asked.")},
+
     /* Features that Weir lacks, where going on without them would be unsafe. */
     {"aclfile", TEXT(""), IMMUTABLE, .lacking = "Weir has no ACL users (use requirepass)"},
     {"bind-source-addr", TEXT(""),

@@ -5,14 +5,14 @@
 START_TEST(a_ticket_passes_when_its_offset_is_committed)
 {
     struct gate gate = {0};
-    uint64_t first = gate_issue(&gate, 10);
-    ck_assert_uint_eq(gate_issue(&gate, 10), first);
-    uint64_t second = gate_issue(&gate, 20);
-    gate_advance(&gate, 9);
+    uint64_t first = gate_issue(&gate, 10, 0);
+    ck_assert_uint_eq(gate_issue(&gate, 10, 0), first);
+    uint64_t second = gate_issue(&gate, 20, 0);
+    gate_advance(&gate, 9, 0);
     ck_assert_uint_lt(gate.passed, first);
-    gate_advance(&gate, 19);
+    gate_advance(&gate, 19, 0);
     ck_assert(first <= gate.passed && gate.passed < second);
-    gate_advance(&gate, 20);
+    gate_advance(&gate, 20, 0);
     ck_assert_uint_eq(gate.passed, second);
 }
 END_TEST
@@ -20,9 +20,9 @@ END_TEST
 START_TEST(a_lower_offset_waits_its_turn)
 {
     struct gate gate = {0};
-    gate_issue(&gate, 100);
-    uint64_t lower = gate_issue(&gate, 0);
-    gate_advance(&gate, 99);
+    gate_issue(&gate, 100, 0);
+    uint64_t lower = gate_issue(&gate, 0, 0);
+    gate_advance(&gate, 99, 0);
     ck_assert_uint_lt(gate.passed, lower);
 }
 END_TEST
@@ -40,11 +40,11 @@ START_TEST(no_ticket_passes_early_and_all_pass_in_the_end)
     uint64_t rarity = 1 + random_below(&random, 3 * (uint64_t)MOST_GATE_WAITS);
     for (size_t count = 0; count < COUNT; count++) {
         offset += random_below(&random, 5);
-        issued[count] = (struct gate_wait){gate_issue(&gate, offset), offset};
+        issued[count] = (struct gate_wait){gate_issue(&gate, offset, 0), offset};
         ck_assert(!count || issued[count].ticket >= issued[count - 1].ticket);
         if (random_below(&random, rarity) == 0) {
             committed += random_below(&random, offset - committed + 1);
-            gate_advance(&gate, committed);
+            gate_advance(&gate, committed, 0);
         }
         size_t index = 0;
         while (index <= count &&
@@ -53,7 +53,7 @@ START_TEST(no_ticket_passes_early_and_all_pass_in_the_end)
         }
         ck_assert_uint_gt(index, count);
     }
-    gate_advance(&gate, offset);
+    gate_advance(&gate, offset, 0);
     ck_assert_uint_eq(gate.passed, issued[COUNT - 1].ticket);
 }
 END_TEST

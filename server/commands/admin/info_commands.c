@@ -153,7 +153,7 @@ static struct client_totals total_clients(struct services *services)
         if (client->closing) {
             continue;
         }
-        if (client->kind == CLIENT_REPLICA) {
+        if (client->kind == CLIENT_REPLICA || client->kind == CLIENT_MEMBER) {
             totals.replica_memory += client_memory(client);
         } else {
             totals.connected++;

@@ -5,10 +5,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #include "proto/invariant.h"
 #include "proto/logger.h"
 #include "proto/memory.h"
+#include "replication/log/history.h"
 #include "server/commands/replication/replication.h"
 #include "server/commands/statistics.h"
 
@@ -99,6 +101,21 @@ void saving_forget_changes(struct saving *saving)
     saving->changes_saved = replication_changes(saving->services->replication);
 }
 
+/* So that members which are all given the same file share a history. */
+static bool name_by_content(int descriptor, struct rdb_position *position, struct failure *failure)
+{
+    char piece[64 * 1024];
+    uint64_t hash = 0;
+    ssize_t count = 0;
+    for (off_t at = 0; (count = pread(descriptor, piece, sizeof piece, at)) > 0; at += count) {
+        hash = XXH3_64bits_withSeed(piece, (size_t)count, hash);
+    }
+    memcpy(position->replication_id, replication_id_random(&(struct random){hash}).text,
+           sizeof position->replication_id);
+    position->offset = 0;
+    return count == 0 || fail(failure, "%s", strerror(errno));
+}
+
 bool saving_load(struct saving *saving, struct keyspace *keyspace, struct rdb_position *position,
                  struct failure *failure)
 {
@@ -111,7 +128,9 @@ bool saving_load(struct saving *saving, struct keyspace *keyspace, struct rdb_po
                                        settings->dbfilename, strerror(errno));
     }
     struct rdb_import_options options = saving_import_options(services);
-    bool loaded = rdb_import(descriptor, keyspace, &options, position, failure);
+    bool loaded = rdb_import(descriptor, keyspace, &options, position, failure) &&
+                  (!services->member || position->replication_id[0] ||
+                   name_by_content(descriptor, position, failure));
     (void)close(descriptor); /* It was only read. */
     if (!loaded) {
         return fail(failure, "cannot load %s/%s: %s", settings->dir, settings->dbfilename,

@@ -4,6 +4,7 @@
 #include "proto/memory.h"
 #include "server/commands/admin/saving.h"
 #include "server/commands/durability/durability.h"
+#include "server/commands/member/member.h"
 #include "server/commands/pause.h"
 #include "server/commands/replication/replication.h"
 #include "server/commands/suspension.h"
@@ -71,6 +72,9 @@ static void abandon(struct shutdown *shutdown)
 {
     log_warning("The shutdown is abandoned");
     shutdown->requested = false;
+    if (shutdown->services->member) {
+        member_prepare_stop(shutdown->services->member, false);
+    }
     pause_end(shutdown->services->pause, PAUSE_FOR_SHUTDOWN);
     LIST_FOR_EACH (item, &shutdown->askers) {
         suspension_fail(&CONTAINER_OF(item, struct asker, link)->suspension, failed_reply);
@@ -84,10 +88,13 @@ bool shutdown_advance(struct shutdown *shutdown)
     if (!shutdown->requested) {
         return false;
     }
+    if (services->member && !member_prepare_stop(services->member, true) && !options->now) {
+        return false;
+    }
     if (!durability_is_idle(services->durability) || services->failed) {
         return false;
     }
-    if (replication_replicas_lag(services->replication)) {
+    if (!services->member && replication_replicas_lag(services->replication)) {
         if (!options->now && clock_monotonic_ms(&services->clock) < shutdown->deadline_ms) {
             return false;
         }

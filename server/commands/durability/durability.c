@@ -115,6 +115,19 @@ bool durability_load(struct durability *durability, struct failure *failure)
     return recovery_start(durability, failure);
 }
 
+void durability_forget(struct durability *durability)
+{
+    struct services *services = durability->services;
+    if (services->store) {
+        block_store_free(services->store);
+    } else {
+        keyspace_free(services->keyspace);
+    }
+    services->store = NULL;
+    services->keyspace = keyspace_new((unsigned)services->settings->databases);
+    byte_log_free(durability_log(durability));
+}
+
 bool durability_admits(const struct durability *durability, unsigned flags, struct failure *refusal)
 {
     const struct segments *segments = durability_log(durability)->segments;
@@ -283,6 +296,21 @@ void durability_finish(struct durability *durability)
         segments_finish(segments, &state);
         services_fail(durability->services, segments_failure(segments));
     }
+}
+
+bool durability_can_cut(const struct durability *durability, uint64_t offset)
+{
+    return offset >= checkpointer_current(durability->checkpointer)->offset;
+}
+
+void durability_cut(struct durability *durability, uint64_t offset)
+{
+    struct byte_log *log = durability_log(durability);
+    checkpointer_cancel(durability->checkpointer);
+    backlog_cut(&log->memory, offset);
+    struct log_state state = log_state(durability);
+    segments_cut(log->segments, &state);
+    services_fail(durability->services, segments_failure(log->segments));
 }
 
 void command_bgrewriteaof(struct call *call)

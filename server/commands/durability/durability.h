@@ -17,6 +17,9 @@ void durability_free(struct durability *durability);
  * if there is one. Blocks. */
 bool durability_load(struct durability *durability, struct failure *failure);
 
+/* After a load that failed: leaves the keyspace and the log empty for another. */
+void durability_forget(struct durability *durability);
+
 /* Whether a command with these flags has the memory and the disk that it needs. The failure is the
  * error reply. */
 bool durability_admits(const struct durability *durability, unsigned flags,
@@ -37,6 +40,11 @@ bool durability_turn(struct durability *durability);
 /* For a shutdown: once the first is true, the second blocks until the whole log is synced. */
 bool durability_is_idle(const struct durability *durability);
 void durability_finish(struct durability *durability);
+
+/* A cut cannot go below the checkpoint. It needs durability_is_idle(), blocks, and leaves the data
+ * to its caller. */
+bool durability_can_cut(const struct durability *durability, uint64_t offset);
+void durability_cut(struct durability *durability, uint64_t offset);
 
 void command_bgrewriteaof(struct call *call);
 

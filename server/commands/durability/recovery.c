@@ -114,6 +114,7 @@ static bool start_from_log(struct durability *durability, uint64_t family, struc
         return false;
     }
     byte_log_restart(&replication->log, survey.end, &survey.history, segments);
+    replication->settled = head.committed > survey.committed ? head.committed : survey.committed;
     durability->space_measured_at = survey.end;
     if (!replay_from(replication, &head, failure)) {
         return false;

@@ -4,6 +4,7 @@
 #include "proto/printable.h"
 #include "server/commands/dispatch.h"
 #include "server/commands/notes.h"
+#include "server/commands/replication/state.h"
 #include "server/commands/statistics.h"
 
 enum {
@@ -83,6 +84,10 @@ static bool apply_record(struct applier *applier, size_t *changes, struct failur
             return false;
         }
         writes = entry->command->flags & COMMAND_WRITE;
+        if (!writes && (entry->command->flags & COMMAND_MAY_REPLICATE) &&
+            call.services->replication->must_reload) {
+            return true; /* Subscribers had this message when it was first applied. */
+        }
         dispatch_call(&call, entry);
     }
     struct slice reply = buffer_slice(&applier->reply);

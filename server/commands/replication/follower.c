@@ -7,6 +7,7 @@
 #include "replication/link/upstream.h"
 #include "server/commands/clients.h"
 #include "server/commands/durability/durability.h"
+#include "server/commands/member/peers.h"
 #include "server/commands/pause.h"
 #include "server/commands/replication/applier.h"
 #include "server/commands/replication/intake.h"
@@ -32,6 +33,16 @@ enum {
 struct follower {
     struct replication *replication;
     struct services *services;
+    struct member_address primary;
+    bool aimed;
+    bool matched;
+    bool needs_full_sync;
+    /* For a member. */
+    struct member_link terms;
+    const struct member_address *own;
+    const struct history *primary_history;
+    uint64_t next_era_at;
+
     struct client *link; /* NULL while there is none. */
     struct upstream upstream;
     struct intake *intake; /* Outlives the link, once it is loading. */
@@ -57,9 +68,9 @@ static void dial(struct follower *follower)
     struct services *services = follower->services;
     const struct settings *settings = services->settings;
     const struct history *history = &replication->log.history;
-    follower->sync_wanted = 0;
+    follower->sync_wanted = follower->own ? UINT64_MAX : 0;
     struct connection *connection =
-        connection_dial(services->network, settings->replicaof_host, (int)settings->replicaof_port);
+        connection_dial(services->network, follower->primary.host, follower->primary.port);
     follower->link = clients_add(services->clients, connection, CLIENT_PRIMARY);
     struct upstream_options options = {
         .user = slice_of(settings->masteruser),
@@ -67,9 +78,16 @@ static void dial(struct follower *follower)
         .announced_host = slice_of(settings->replica_announce_ip),
         .announced_port =
             settings->replica_announce_port ? settings->replica_announce_port : settings->port,
-        .id = history->is_private ? NULL : &history_current(history)->id,
+        .member = follower->terms,
+        .id =
+            history->is_private || follower->needs_full_sync ? NULL : &history_current(history)->id,
         .offset = replication_offset(replication),
     };
+    if (follower->own) {
+        options.password = member_password(settings);
+        options.announced_host = slice_of(follower->own->host);
+        options.announced_port = follower->own->port;
+    }
     upstream_free(&follower->upstream);
     upstream_start(&follower->upstream, &options, output(follower));
 }
@@ -80,10 +98,38 @@ struct follower *follower_new(struct replication *replication)
     follower->replication = replication;
     follower->services = replication->services;
     follower->down_since_ms = -1;
-    log_notice("This is a replica of %s:%" PRId64, follower->services->settings->replicaof_host,
-               follower->services->settings->replicaof_port);
-    dial(follower);
+    follower->primary = (struct member_address){"?"};
     return follower;
+}
+
+void follower_aim(struct follower *follower, const char *host, int port)
+{
+    follower_stop(follower);
+    follower->primary = (struct member_address){.port = port};
+    memcpy(follower->primary.host, host, strnlen(host, MOST_HOST_BYTES));
+    follower->aimed = true;
+    follower->retry_ms = 0;
+    dial(follower);
+}
+
+void follower_aim_as_member(struct follower *follower, const struct member_address *primary,
+                            const struct member_address *own, struct member_link terms,
+                            const struct history *history)
+{
+    follower->terms = terms;
+    follower->own = own;
+    follower->primary_history = history;
+    follower_aim(follower, primary->host, primary->port);
+}
+
+const struct member_address *follower_primary(const struct follower *follower)
+{
+    return &follower->primary;
+}
+
+bool follower_has_matched(const struct follower *follower)
+{
+    return follower->matched;
 }
 
 static void close_link(struct follower *follower)
@@ -102,8 +148,29 @@ static void cancel_intake(struct follower *follower)
     }
 }
 
+void follower_redial(struct follower *follower)
+{
+    if (follower_state(follower) == FOLLOWER_CONNECTED) {
+        close_link(follower);
+        dial(follower);
+    }
+}
+
+void follower_demand_full_sync(struct follower *follower)
+{
+    if (!follower->needs_full_sync && follower_state(follower) == FOLLOWER_CONNECTED) {
+        log_warning("Asking for a full sync, to replace damaged data");
+        follower->needs_full_sync = true;
+        follower_redial(follower);
+    }
+}
+
 void follower_stop(struct follower *follower)
 {
+    if (follower_state(follower) == FOLLOWER_CONNECTED) {
+        follower->down_since_ms = replication_now_ms(follower->replication);
+    }
+    follower->aimed = follower->matched = false;
     close_link(follower);
     cancel_intake(follower);
 }
@@ -131,7 +198,6 @@ enum follower_state follower_state(const struct follower *follower)
 
 static void retry_later(struct follower *follower, const char *reason, int64_t most_ms)
 {
-    const struct settings *settings = follower->services->settings;
     int64_t now_ms = replication_now_ms(follower->replication);
     bool repeated = strcmp(reason, follower->last_error.message) == 0;
     /* A link that keeps failing at one command must not look fresh to Sentinel. */
@@ -140,8 +206,8 @@ static void retry_later(struct follower *follower, const char *reason, int64_t m
         follower->down_since_ms = now_ms;
     }
     log_line(repeated ? LOG_LEVEL_VERBOSE : LOG_LEVEL_WARNING,
-             "The link to primary %s:%" PRId64 " is down: %s", settings->replicaof_host,
-             settings->replicaof_port, reason);
+             "The link to primary %s:%d is down: %s", follower->primary.host,
+             follower->primary.port, reason);
     fail(&follower->last_error, "%s", reason);
     close_link(follower);
     if (follower->intake && !intake_is_loading(follower->intake)) {
@@ -190,6 +256,8 @@ void follower_abandon_sync(struct follower *follower)
 
 static void begin_streaming(struct follower *follower)
 {
+    follower->matched = true;
+    follower->next_era_at = 0;
     follower->up_since_ms = follower->link->active_ms = replication_now_ms(follower->replication);
     acknowledge(follower);
 }
@@ -198,7 +266,9 @@ static void on_continued(struct follower *follower)
 {
     struct replication *replication = follower->replication;
     const struct replication_id *id = &follower->upstream.id;
-    if (strcmp(id->text, history_current(&replication->log.history)->id.text) != 0) {
+    /* A member's log enters an epoch with its opening note, not with this answer. */
+    if (!follower->own &&
+        strcmp(id->text, history_current(&replication->log.history)->id.text) != 0) {
         replication_branch(replication, id);
     }
     log_notice("Continuing from offset %" PRIu64 " by a partial sync",
@@ -217,6 +287,7 @@ static void on_loaded(void *context, const struct failure *failure)
         return;
     }
     follower->intake = NULL;
+    follower->needs_full_sync = false;
     follower->replication->changes++;
     log_notice("Finished a full sync at offset %" PRIu64, follower->replication->applied);
     if (follower->link) {
@@ -233,12 +304,45 @@ static void load_snapshot(struct follower *follower)
     }
     struct checkpoint_head head;
     replication_head_at(follower->replication, &position, &head);
+    if (follower->own) {
+        head.history = *follower->primary_history;
+        head.committed = 0;
+    }
     intake_load(follower->intake, &head, on_loaded, follower);
+}
+
+static void append_as_member(struct follower *follower, struct slice run)
+{
+    struct replication *replication = follower->replication;
+    const struct history *theirs = follower->primary_history;
+    backlog_append(&replication->log.memory, run);
+    if (replication_offset(replication) >= follower->next_era_at) {
+        struct history history = *theirs;
+        history_cut(&history, replication_offset(replication));
+        replication_set_history(replication, &history);
+        follower->next_era_at = history.count < theirs->count
+                                    ? era_reached_at(&theirs->eras[history.count])
+                                    : UINT64_MAX;
+    }
+}
+
+/* The name may have come to lead to some other server. */
+static bool check_answerer(const struct follower *follower, struct failure *failure)
+{
+    const struct upstream *upstream = &follower->upstream;
+    return !follower->own ||
+           (!upstream->uses_sync &&
+            strcmp(upstream->id.text, history_current(follower->primary_history)->id.text) == 0) ||
+           fail(failure, "the server there is not the primary of this epoch");
 }
 
 static bool apply(struct follower *follower, struct slice run, struct failure *failure)
 {
     struct replication *replication = follower->replication;
+    if (follower->own) {
+        append_as_member(follower, run);
+        return true;
+    }
     struct applied applied =
         applier_run(replication->applier, run, &replication->database, failure);
     if (applied.whole) {
@@ -259,6 +363,10 @@ static bool apply(struct follower *follower, struct slice run, struct failure *f
 static bool handle(struct follower *follower, enum upstream_event event, struct slice bytes,
                    struct failure *failure)
 {
+    if ((event == UPSTREAM_CONTINUED || event == UPSTREAM_SNAPSHOT_BEGINS) &&
+        !check_answerer(follower, failure)) {
+        return false;
+    }
     switch (event) {
     case UPSTREAM_CONTINUED:
         on_continued(follower);
@@ -274,7 +382,8 @@ static bool handle(struct follower *follower, enum upstream_event event, struct 
         return true;
     case UPSTREAM_ACK_WANTED:
         /* It may be for WAITAOF. */
-        follower->sync_wanted = replication_offset(follower->replication);
+        follower->sync_wanted =
+            follower->own ? UINT64_MAX : replication_offset(follower->replication);
         durability_hurry(follower->services->durability);
         acknowledge(follower);
         return apply(follower, bytes, failure);
@@ -298,7 +407,8 @@ static bool must_hold_input(struct follower *follower)
     if ((follower->intake && intake_is_loading(follower->intake)) || is_stalled(follower)) {
         return true;
     }
-    if (follower->upstream.phase == UPSTREAM_STREAMING && pause_mode(pause) != PAUSE_NONE) {
+    if (follower->upstream.phase == UPSTREAM_STREAMING && pause_mode(pause) != PAUSE_NONE &&
+        !follower->own) {
         pause_postpone(pause, follower->link);
         return true;
     }
@@ -319,7 +429,8 @@ size_t follower_receive(struct follower *follower, struct slice input)
         enum upstream_event event =
             upstream_step(&follower->upstream, &rest, &bytes, output(follower), &failure);
         if (!handle(follower, event, bytes, &failure)) {
-            bool cheap = event == UPSTREAM_BUSY || follower->upstream.phase == UPSTREAM_HANDSHAKE;
+            bool cheap = follower->own || event == UPSTREAM_BUSY ||
+                         follower->upstream.phase == UPSTREAM_HANDSHAKE;
             retry_later(follower, failure.message,
                         cheap ? MOST_RETRY_MS : MOST_RETRY_AFTER_REFUSAL_MS);
             break;
@@ -342,7 +453,7 @@ void follower_tick(struct follower *follower)
     int64_t now_ms = replication_now_ms(follower->replication);
     struct client *link = follower->link;
     if (!link) {
-        if (!follower->intake && !follower->replication->must_reload &&
+        if (follower->aimed && !follower->intake && !follower->replication->must_reload &&
             now_ms >= follower->connect_at_ms) {
             dial(follower);
         }
@@ -382,15 +493,16 @@ void follower_describe(const struct follower *follower, struct buffer *out)
     uint64_t offset = replication_offset(follower->replication);
     buffer_format(out,
                   "master_host:%s\r\n"
-                  "master_port:%" PRId64 "\r\n"
+                  "master_port:%d\r\n"
                   "master_link_status:%s\r\n"
                   "master_last_io_seconds_ago:%" PRId64 "\r\n"
                   "master_sync_in_progress:%d\r\n"
                   "slave_read_repl_offset:%" PRIu64 "\r\n"
                   "slave_repl_offset:%" PRIu64 "\r\n",
-                  settings->replicaof_host, settings->replicaof_port, up ? "up" : "down",
+                  follower->primary.host, follower->primary.port, up ? "up" : "down",
                   up ? (now_ms - follower->link->active_ms) / 1000 : -1, state == FOLLOWER_SYNCING,
-                  offset + (up ? connection_input(follower->link->connection)->length : 0), offset);
+                  offset + (up ? connection_input(follower->link->connection)->length : 0),
+                  follower->replication->applied);
     if (follower->intake) {
         buffer_format(out, "master_sync_read_bytes:%" PRIu64 "\r\n", intake_size(follower->intake));
     }

@@ -1,6 +1,7 @@
-/* Following the primary that `replicaof` names: keeps a link to it, and applies what comes. */
+/* Following a primary: keeps a link to it, and applies what comes. */
 #pragma once
 
+#include "replication/quorum/members.h"
 #include "server/commands/replication/replication.h"
 
 enum follower_state {
@@ -11,9 +12,30 @@ enum follower_state {
     FOLLOWER_CONNECTED,
 };
 
+/* It follows nobody until it is aimed. */
 struct follower *follower_new(struct replication *replication);
 
-/* Closes the link and abandons any full sync. Only follower_tick() would start another. */
+void follower_aim(struct follower *follower, const char *host, int port);
+
+/* A member appends and acknowledges what comes, and leaves applying it for when it is committed.
+ * `history` is the primary's, and must last until the follower is stopped. */
+void follower_aim_as_member(struct follower *follower, const struct member_address *primary,
+                            const struct member_address *own, struct member_link terms,
+                            const struct history *history);
+
+/* The last that it was aimed at. */
+const struct member_address *follower_primary(const struct follower *follower);
+
+/* Whether the primary has confirmed, since the aim, that the log is a prefix of its own. */
+bool follower_has_matched(const struct follower *follower);
+
+/* Replaces a link that is streaming. */
+void follower_redial(struct follower *follower);
+
+/* Until a full sync has replaced the data, no link continues by offset. */
+void follower_demand_full_sync(struct follower *follower);
+
+/* Closes the link, abandons any full sync, and follows nobody. */
 void follower_stop(struct follower *follower);
 void follower_free(struct follower *follower);
 

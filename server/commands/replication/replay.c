@@ -41,7 +41,7 @@ void replay_free(struct replay *replay)
 void replay_restart(struct replay *replay, uint64_t offset, unsigned database)
 {
     forget_progress(replay);
-    replay->replication->applied = offset;
+    replay->replication->applied = replay->replication->last_change_offset = offset;
     replay->replication->database = database;
 }
 

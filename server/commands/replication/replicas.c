@@ -7,6 +7,7 @@
 #include "proto/memory.h"
 #include "proto/number.h"
 #include "replication/link/downstream.h"
+#include "server/commands/member/member.h"
 #include "server/commands/pubsub/pubsub.h"
 #include "server/commands/replication/snapshot.h"
 #include "server/commands/replication/state.h"
@@ -74,6 +75,30 @@ static const char *host_of(const struct replica *replica)
 {
     return replica->said.announced_host[0] ? replica->said.announced_host
                                            : connection_peer(replica->client->connection)->host;
+}
+
+static bool is_member(const struct replica *replica)
+{
+    return replica->said.member.epoch != 0;
+}
+
+static bool is_listed(const struct replica *replica)
+{
+    return is_member(replica) || !replica->replicas->services->member;
+}
+
+static bool counts(const struct replica *replica)
+{
+    return replica->state == REPLICA_ONLINE && is_listed(replica);
+}
+
+/* Anyone but a member gets only what is committed. */
+static uint64_t sendable_end(const struct replica *replica)
+{
+    const struct replication *replication = replica->replicas->replication;
+    uint64_t written = byte_log_written(&replication->log);
+    uint64_t settled = replication_settled(replication);
+    return is_member(replica) || written < settled ? written : settled;
 }
 
 static void release_snapshot(struct replica *replica)
@@ -146,6 +171,11 @@ void command_replconf(struct call *call)
         break;
     case REPLCONF_ACKNOWLEDGED:
         replica->acknowledged_ms = replication_now_ms(call->services->replication);
+        if (list_is_linked(&replica->link) && is_member(replica) && replica->said.member.counts &&
+            replica->state == REPLICA_ONLINE) {
+            member_synced(call->services->member, (int)replica->said.member.index,
+                          replica->said.synced);
+        }
         wait_review(call->services->replication);
         break;
     case REPLCONF_IGNORED:
@@ -156,13 +186,15 @@ void command_replconf(struct call *call)
     }
 }
 
-/* One that is still being written serves any number, if the log reaches back to its offset. */
-static struct snapshot *find_snapshot(struct replicas *replicas, bool has_keys,
-                                      struct failure *failure)
+/* One that is still being written serves any number, if the log reaches back to its offset. Not a
+ * member, though: it may have acknowledged more than that, and must not lose it. */
+static struct snapshot *find_snapshot(const struct replica *replica, struct failure *failure)
 {
+    struct replicas *replicas = replica->replicas;
+    bool has_keys = !replica->said.wants_no_keys;
     LIST_FOR_EACH (item, &replicas->all) {
         struct snapshot *snapshot = replica_at(item)->snapshot;
-        if (snapshot && snapshot->state == SNAPSHOT_BEING_WRITTEN &&
+        if (snapshot && snapshot->state == SNAPSHOT_BEING_WRITTEN && !is_member(replica) &&
             snapshot->has_keys == has_keys &&
             snapshot->position.offset >= byte_log_start(&replicas->replication->log)) {
             return snapshot_share(snapshot);
@@ -175,7 +207,7 @@ static struct snapshot *find_snapshot(struct replicas *replicas, bool has_keys,
 static bool begin_full_sync(struct replica *replica, const char *cause, struct failure *failure)
 {
     struct replicas *replicas = replica->replicas;
-    replica->snapshot = find_snapshot(replicas, !replica->said.wants_no_keys, failure);
+    replica->snapshot = find_snapshot(replica, failure);
     if (!replica->snapshot) {
         return false;
     }
@@ -209,6 +241,32 @@ static bool try_to_continue(struct replica *replica, struct slice id, int64_t ne
     return true;
 }
 
+/* An ID that is not committed could vanish, and cost a follower that took it a full sync. */
+static bool group_allows_sync(struct call *call)
+{
+    const struct replication *replication = call->services->replication;
+    const struct member *member = call->services->member;
+    const struct member_link *terms = &replica_of(call->client)->said.member;
+    if (terms->epoch) {
+        return (member && member_accepts_link(member, (uint64_t)terms->epoch, terms->index)) ||
+               call_error(call, "NOMASTERLINK This is not the primary of that epoch");
+    }
+    const struct era *era = history_current(&replication->log.history);
+    return !member || (era->epoch && replication->settled > era->start) ||
+           call_error(call, "NOMASTERLINK The group has yet to commit in this epoch");
+}
+
+static void drop_earlier_link(const struct replica *replica)
+{
+    LIST_FOR_EACH (item, &replica->replicas->all) {
+        struct replica *other = replica_at(item);
+        if (is_member(replica) && is_member(other) &&
+            other->said.member.index == replica->said.member.index) {
+            drop(other, "it has made another link");
+        }
+    }
+}
+
 static bool may_sync(struct call *call, int64_t *next)
 {
     if (call->count > 3 && slice_is(call->arguments[3], "failover")) {
@@ -226,12 +284,13 @@ static bool may_sync(struct call *call, int64_t *next)
 void command_psync(struct call *call)
 {
     int64_t next = 0;
-    if (!may_sync(call, &next)) {
+    if (!may_sync(call, &next) || !group_allows_sync(call)) {
         return;
     }
     struct replica *replica = replica_of(call->client);
     struct failure cause = {"it asked for one"};
     struct failure failure;
+    drop_earlier_link(replica);
     replica->said.uses_sync = call->count == 1;
     if ((replica->said.uses_sync || !try_to_continue(replica, call->arguments[1], next, &cause)) &&
         !begin_full_sync(replica, cause.message, &failure)) {
@@ -290,7 +349,7 @@ static size_t send_snapshot(struct replica *replica)
 static size_t send_log(struct replica *replica)
 {
     const struct byte_log *log = &replica->replicas->replication->log;
-    uint64_t limit = byte_log_written(log);
+    uint64_t limit = sendable_end(replica);
     struct slice bytes;
     struct failure failure;
     if (replica->offset >= limit) {
@@ -322,7 +381,8 @@ static size_t send_some(struct replica *replica)
         drop(replica, "its snapshot could not be written");
         return 0;
     }
-    if (replica->state == REPLICA_AWAITS_SNAPSHOT && replica->snapshot->state == SNAPSHOT_READY) {
+    if (replica->state == REPLICA_AWAITS_SNAPSHOT && replica->snapshot->state == SNAPSHOT_READY &&
+        replica->offset <= sendable_end(replica)) {
         buffer_format(&replica->preface, "$%" PRIu64 "\r\n", replica->snapshot->size);
         replica->state = REPLICA_TAKES_SNAPSHOT;
         replica->snapshot_size = replica->snapshot->size;
@@ -421,6 +481,26 @@ size_t replicas_count(const struct replicas *replicas)
     return replicas->count;
 }
 
+size_t replicas_count_listed(const struct replicas *replicas)
+{
+    size_t count = 0;
+    LIST_FOR_EACH (item, &replicas->all) {
+        count += is_listed(replica_at(item));
+    }
+    return count;
+}
+
+/* Until its first acknowledgement, a member may still be loading what it was sent. */
+bool replicas_member_is_syncing(const struct replicas *replicas)
+{
+    LIST_FOR_EACH (item, &replicas->all) {
+        if (is_member(replica_at(item)) && !replica_at(item)->said.reports_syncs) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static int64_t seconds_since_acknowledgement(const struct replica *replica)
 {
     return (replication_now_ms(replica->replicas->replication) - replica->acknowledged_ms) / 1000;
@@ -431,9 +511,8 @@ size_t replicas_count_good(const struct replicas *replicas)
     size_t count = 0;
     LIST_FOR_EACH (item, &replicas->all) {
         const struct replica *replica = replica_at(item);
-        count += replica->state == REPLICA_ONLINE &&
-                 seconds_since_acknowledgement(replica) <=
-                     replicas->services->settings->min_replicas_max_lag;
+        count += counts(replica) && seconds_since_acknowledgement(replica) <=
+                                        replicas->services->settings->min_replicas_max_lag;
     }
     return count;
 }
@@ -443,7 +522,7 @@ size_t replicas_count_at(const struct replicas *replicas, uint64_t offset)
     size_t count = 0;
     LIST_FOR_EACH (item, &replicas->all) {
         const struct replica *replica = replica_at(item);
-        count += replica->state == REPLICA_ONLINE && replica->said.acknowledged >= offset;
+        count += counts(replica) && replica->said.acknowledged >= offset;
     }
     return count;
 }
@@ -453,8 +532,7 @@ size_t replicas_count_synced(const struct replicas *replicas, uint64_t offset)
     size_t count = 0;
     LIST_FOR_EACH (item, &replicas->all) {
         const struct replica *replica = replica_at(item);
-        count += replica->state == REPLICA_ONLINE && replica->said.reports_syncs &&
-                 replica->said.synced >= offset;
+        count += counts(replica) && replica->said.reports_syncs && replica->said.synced >= offset;
     }
     return count;
 }
@@ -489,6 +567,9 @@ void replicas_describe(const struct replicas *replicas, struct buffer *out)
     size_t index = 0;
     LIST_FOR_EACH (item, &replicas->all) {
         const struct replica *replica = replica_at(item);
+        if (!is_listed(replica)) {
+            continue;
+        }
         buffer_format(
             out, "slave%zu:ip=%s,port=%" PRId64 ",state=%s,offset=%" PRIu64 ",lag=%" PRId64 "\r\n",
             index++, host_of(replica), replica->said.announced_port, states[replica->state],
@@ -503,7 +584,7 @@ void replicas_reply(const struct replicas *replicas, struct reply *reply)
     LIST_FOR_EACH (item, &replicas->all) {
         const struct replica *replica = replica_at(item);
         char digits[NUMBER_TEXT_SIZE];
-        if (replica->state == REPLICA_ONLINE) {
+        if (counts(replica)) {
             reply_array(reply, 3);
             reply_text(reply, host_of(replica));
             reply_bulk(reply,

@@ -16,6 +16,12 @@ void replicas_drop_all(struct replicas *replicas, const char *reason);
 
 size_t replicas_count(const struct replicas *replicas);
 
+/* On a member of a group, only other members are listed, or counted by any function below: Sentinel
+ * would promote the rest. */
+size_t replicas_count_listed(const struct replicas *replicas);
+
+bool replicas_member_is_syncing(const struct replicas *replicas);
+
 /* Those that have acknowledged within min-replicas-max-lag. */
 size_t replicas_count_good(const struct replicas *replicas);
 

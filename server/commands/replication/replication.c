@@ -7,6 +7,7 @@
 #include "proto/memory.h"
 #include "server/commands/clients.h"
 #include "server/commands/durability/durability.h"
+#include "server/commands/member/member.h"
 #include "server/commands/pause.h"
 #include "server/commands/replication/applier.h"
 #include "server/commands/replication/follower.h"
@@ -21,6 +22,15 @@ void replication_branch(struct replication *replication, const struct replicatio
 {
     replicas_drop_all(replication->replicas, "the replication ID has changed");
     byte_log_branch(&replication->log, id);
+}
+
+void replication_set_history(struct replication *replication, const struct history *history)
+{
+    if (strcmp(history_current(history)->id.text,
+               history_current(&replication->log.history)->id.text) != 0) {
+        replicas_drop_all(replication->replicas, "the replication ID has changed");
+    }
+    byte_log_set_history(&replication->log, history);
 }
 
 void replication_head_at(struct replication *replication, const struct rdb_position *position,
@@ -41,10 +51,10 @@ void replication_restart(struct replication *replication, const struct checkpoin
                          struct segments *segments)
 {
     replicas_drop_all(replication->replicas, "the data has been replaced");
-    gate_advance(&replication->gate, UINT64_MAX);
+    gate_advance(&replication->gate, UINT64_MAX, UINT64_MAX);
     byte_log_restart(&replication->log, head->offset, &head->history, segments);
     replay_restart(replication->replay, head->offset, head->database);
-    replication->last_change_offset = 0;
+    replication->settled = head->committed;
     replication->must_reload = false;
 }
 
@@ -76,11 +86,33 @@ struct replication *replication_new(struct services *services)
     return replication;
 }
 
+static void become_replica(struct replication *replication)
+{
+    const struct settings *settings = replication->services->settings;
+    log_notice("This is a replica of %s:%" PRId64, settings->replicaof_host,
+               settings->replicaof_port);
+    replication->follower = follower_new(replication);
+    follower_aim(replication->follower, settings->replicaof_host, (int)settings->replicaof_port);
+}
+
+/* Data that has left a group must be able to found another. */
+static void forget_epochs(struct replication *replication)
+{
+    struct history history = replication->log.history;
+    for (size_t index = 0; index < history.count; index++) {
+        history.eras[index].epoch = history.eras[index].group_id = 0;
+    }
+    replication_set_history(replication, &history);
+}
+
 void replication_take_role(struct replication *replication)
 {
     replication->has_role = true;
+    if (history_current(&replication->log.history)->epoch) {
+        forget_epochs(replication);
+    }
     if (replication->services->settings->replicaof_host[0]) {
-        replication->follower = follower_new(replication);
+        become_replica(replication);
     } else {
         become_primary(replication);
     }
@@ -125,7 +157,9 @@ bool replication_accepts_writes(const struct replication *replication, struct fa
 
 bool replication_is_loading(const struct replication *replication)
 {
-    return replication->must_reload;
+    /* A primary's gate holds back what is not committed. Another member has no such gate. */
+    return replication->must_reload || (replication->services->member && replication->follower &&
+                                        replication->last_change_offset > replication->settled);
 }
 
 bool replication_is_stale(const struct replication *replication)
@@ -169,7 +203,7 @@ uint64_t replication_offset(const struct replication *replication)
 
 uint64_t replication_settled(const struct replication *replication)
 {
-    return replication_offset(replication);
+    return replication->services->member ? replication->settled : replication_offset(replication);
 }
 
 uint64_t replication_changes(const struct replication *replication)
@@ -215,7 +249,7 @@ void replication_settle_role(struct replication *replication)
         if (!before) {
             dismiss_suspended(replication->services);
         }
-        replication->follower = follower_new(replication);
+        become_replica(replication);
     } else if (before) {
         become_primary(replication);
     }
@@ -288,6 +322,19 @@ bool replication_send(struct replication *replication)
     return more;
 }
 
+static uint64_t issue_ticket(struct replication *replication)
+{
+    struct member *member = replication->services->member;
+    uint64_t end = replication_offset(replication);
+    /* A replica promises its readers nothing: what it loses, it gets again. */
+    if (replication->follower) {
+        return gate_issue(&replication->gate, 0, 0);
+    }
+    /* Bytes that were first sent after the commands ran confirm the epoch by being acknowledged. */
+    bool needs_round = member && end == replication->batch_start;
+    return gate_issue(&replication->gate, end, needs_round ? member_confirm(member) : 0);
+}
+
 void replication_pass_replies(struct replication *replication)
 {
     struct services *services = replication->services;
@@ -295,11 +342,13 @@ void replication_pass_replies(struct replication *replication)
         replication->reviewed_synced = byte_log_synced(&replication->log);
         wait_review(replication);
     }
-    /* A replica promises its readers nothing: what it loses, it gets again. */
-    uint64_t offset = replication->follower ? 0 : replication_offset(replication);
-    uint64_t ticket =
-        network_needs_ticket(services->network) ? gate_issue(&replication->gate, offset) : 0;
-    gate_advance(&replication->gate, durability_offset(services->durability));
+    uint64_t ticket = network_needs_ticket(services->network) ? issue_ticket(replication) : 0;
+    replication->batch_start = replication_offset(replication);
+    if (services->member) {
+        gate_advance(&replication->gate, replication->settled, member_confirmed(services->member));
+    } else {
+        gate_advance(&replication->gate, durability_offset(services->durability), 0);
+    }
     network_flush(services->network, ticket, replication->gate.passed);
 }
 
@@ -323,16 +372,17 @@ void replication_describe(const struct replication *replication, struct buffer *
     if (replication->follower) {
         follower_describe(replication->follower, out);
     }
-    buffer_format(out, "connected_slaves:%zu\r\n", replicas_count(replication->replicas));
+    buffer_format(out, "connected_slaves:%zu\r\n", replicas_count_listed(replication->replicas));
     if (settings->min_replicas_to_write && settings->min_replicas_max_lag) {
         buffer_format(out, "min_slaves_good_slaves:%zu\r\n",
                       replicas_count_good(replication->replicas));
     }
     replicas_describe(replication->replicas, out);
     const struct era *current = history_current(history);
+    const struct member *member = replication->services->member;
     bool branched = history->count > 1;
     buffer_format(out,
-                  "master_failover_state:no-failover\r\n"
+                  "master_failover_state:%s\r\n"
                   "master_replid:%s\r\n"
                   "master_replid2:%s\r\n"
                   "master_repl_offset:%" PRIu64 "\r\n"
@@ -341,8 +391,14 @@ void replication_describe(const struct replication *replication, struct buffer *
                   "repl_backlog_size:%" PRId64 "\r\n"
                   "repl_backlog_first_byte_offset:%" PRIu64 "\r\n"
                   "repl_backlog_histlen:%" PRIu64 "\r\n",
-                  current->id.text,
+                  member ? member_failover_state(member) : "no-failover", current->id.text,
                   branched ? current[-1].id.text : "0000000000000000000000000000000000000000", end,
                   branched ? (int64_t)current->start + 1 : -1, settings->repl_backlog_size,
                   start + 1, end - start);
+    if (member) {
+        buffer_format(out, "connected_followers:%zu\r\n",
+                      replicas_count(replication->replicas) -
+                          replicas_count_listed(replication->replicas));
+        member_describe(member, out);
+    }
 }

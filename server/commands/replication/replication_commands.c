@@ -2,11 +2,26 @@
 #include "proto/number.h"
 #include "replication/link/downstream.h"
 #include "server/commands/families.h"
+#include "server/commands/member/member.h"
 #include "server/commands/replication/follower.h"
 #include "server/commands/replication/replicas.h"
 #include "server/commands/replication/state.h"
 #include "server/commands/replication/wait.h"
 #include "server/commands/settings_store.h"
+
+/* Sentinel sends both forms, and reads the outcome from INFO. */
+static void steer_member(struct call *call, struct slice host, int64_t port)
+{
+    struct member *member = call->services->member;
+    if (host.length && !member_is_listed(member, host, port)) {
+        call_error(call, "ERR A member of a group follows only the primary that the group elects");
+        return;
+    }
+    if (!host.length) {
+        member_ask_to_lead(member);
+    }
+    reply_ok(call->reply);
+}
 
 /* The role changes only between runs, so a transaction has one role from end to end. */
 static void command_replicaof(struct call *call)
@@ -22,7 +37,12 @@ static void command_replicaof(struct call *call)
     } else if (!is_host_name(host)) {
         call_error(call, "ERR Invalid master host");
         return;
-    } else if (slice_is(host, settings->replicaof_host) && port == settings->replicaof_port) {
+    }
+    if (call->services->member) {
+        steer_member(call, host, port);
+        return;
+    }
+    if (port && slice_is(host, settings->replicaof_host) && port == settings->replicaof_port) {
         reply_status(call->reply, "OK Already connected to specified master");
         return;
     }
@@ -48,8 +68,8 @@ static void command_role(struct call *call)
     enum follower_state state = follower_state(replication->follower);
     reply_array(reply, 5);
     reply_text(reply, "slave");
-    reply_text(reply, call->settings->replicaof_host);
-    reply_integer(reply, call->settings->replicaof_port);
+    reply_text(reply, follower_primary(replication->follower)->host);
+    reply_integer(reply, follower_primary(replication->follower)->port);
     reply_text(reply, states[state]);
     reply_integer(reply, state == FOLLOWER_CONNECTED ? offset : -1);
 }

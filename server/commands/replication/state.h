@@ -11,10 +11,12 @@ struct replication {
     struct services *services;
     struct byte_log log;
     struct gate gate;
-    uint64_t applied;  /* The offset that the data stands at. */
-    unsigned database; /* Selected there. */
-    bool must_select;  /* Some reader may not know `database`. */
-    bool must_reload;  /* The data holds something that the log does not. */
+    uint64_t settled;     /* In a group, the highest offset that is known to be committed. */
+    uint64_t batch_start; /* The log's end when it was last sent. */
+    uint64_t applied;     /* The offset that the data stands at. */
+    unsigned database;    /* Selected there. */
+    bool must_select;     /* Some reader may not know `database`. */
+    bool must_reload;     /* The data holds something that the log does not. */
     uint64_t changes;
     uint64_t last_change_offset; /* The end of the last run that changed anything. */
     bool has_role;               /* False while start-up loads the data. */
@@ -46,6 +48,9 @@ uint64_t replication_settled(const struct replication *replication);
 
 /* What is appended from now on has another ID. Replicas are dropped, and so learn of it. */
 void replication_branch(struct replication *replication, const struct replication_id *id);
+
+/* Replicas are dropped if the ID changes. */
+void replication_set_history(struct replication *replication, const struct history *history);
 
 /* Sets the offset, database and history of data that stands at `position`, which need not name an
  * ID.

@@ -199,6 +199,10 @@ bool stream_note_apply_in(struct keyspace *keyspace, unsigned database, struct s
     if (!note) {
         return false;
     }
+    if (note->body_case == WEIR__NOTE__BODY_OPENING) {
+        note_free(note);
+        return true;
+    }
     const struct key *key = keyspace_find(keyspace, database, note_slice(note->key));
     bool applied = key && key_type(key) == KEY_STREAM
                        ? apply(key_stream(key), note, failure)

@@ -1,0 +1,274 @@
+/* A member that is not the primary: following one, voting, and standing. */
+#include "replication/quorum/step.h"
+
+enum {
+    FIRST_RETRY_MS = 8,
+    /* How long the built-in detector leaves to an external one, in timeouts. */
+    EXTERNAL_TIMEOUTS = 120,
+    /* How long a request to be the primary is pursued, in timeouts. */
+    WANTING_TIMEOUTS = 10,
+};
+
+static bool is_behind(struct log_rank left, struct log_rank right)
+{
+    return left.epoch != right.epoch ? left.epoch < right.epoch : left.length < right.length;
+}
+
+static bool would_vote_for(const struct step *step, struct log_rank log)
+{
+    const struct quorum_record *record = &step->quorum->record;
+    return record->standing == STANDING_VOTER && !record->alone &&
+           !is_behind(log, step->facts->log) &&
+           (log.epoch || log.length >= record->founding_length);
+}
+
+static bool may_stand(const struct step *step)
+{
+    const struct quorum *quorum = step->quorum;
+    return step->facts->can_lead && would_vote_for(step, step->facts->log) &&
+           (quorum->record.epoch || joining_is_complete(quorum));
+}
+
+static bool wants_primary(const struct step *step)
+{
+    return step->now_ms < step->quorum->wants_primary_until_ms;
+}
+
+static void stand_no_later_than(struct step *step, int64_t at_ms)
+{
+    if (at_ms < step->quorum->election_at_ms) {
+        step->quorum->election_at_ms = at_ms;
+    }
+}
+
+void election_postpone(struct step *step)
+{
+    int64_t timeout_ms = step->facts->timeout_ms;
+    step->quorum->election_at_ms = step->now_ms + timeout_ms + jitter(step, timeout_ms / 10);
+}
+
+/* Short at first, since the usual obstacle is a voter that has yet to notice the same loss. */
+static int64_t next_retry(struct step *step)
+{
+    struct quorum *quorum = step->quorum;
+    int64_t most_ms = step->facts->timeout_ms / 4 + 1;
+    int64_t wait_ms = quorum->retry_ms ? 2 * quorum->retry_ms : FIRST_RETRY_MS;
+    quorum->retry_ms = wait_ms < most_ms ? wait_ms : most_ms;
+    return step->now_ms + quorum->retry_ms + jitter(step, quorum->retry_ms);
+}
+
+static void open_ballot(struct step *step, enum quorum_role role, enum message_kind request)
+{
+    struct quorum *quorum = step->quorum;
+    quorum->role = role;
+    quorum->campaign_began_ms = step->now_ms;
+    for (int member = 0; member < quorum->count; member++) {
+        quorum->peers[member].has_voted = quorum->peers[member].granted = member == quorum->self;
+    }
+    step_broadcast(step, request);
+}
+
+static void stand(struct step *step)
+{
+    struct quorum *quorum = step->quorum;
+    step_enter_epoch(step, quorum->record.epoch + 1, quorum->self);
+    open_ballot(step, ROLE_CANDIDATE, MESSAGE_VOTE_REQUEST);
+    election_postpone(step);
+}
+
+static int count_grants(const struct quorum *quorum)
+{
+    int count = 0;
+    for (int member = 0; member < quorum->count; member++) {
+        count += quorum->peers[member].granted;
+    }
+    return count;
+}
+
+static bool may_yet_win(const struct step *step)
+{
+    const struct quorum *quorum = step->quorum;
+    int count = count_grants(quorum);
+    for (int member = 0; member < quorum->count; member++) {
+        count += !quorum->peers[member].has_voted && quorum_hears(quorum, step->facts, member);
+    }
+    return quorum->role == ROLE_CANDIDATE && count >= quorum_majority(quorum);
+}
+
+void election_on_time(struct step *step)
+{
+    struct quorum *quorum = step->quorum;
+    const struct quorum_facts *facts = step->facts;
+    if (facts->matched) {
+        quorum->commit =
+            quorum->primary_commit < facts->log_end ? quorum->primary_commit : facts->log_end;
+    }
+    if (quorum->record.alone && facts->can_lead) {
+        step_enter_epoch(step, quorum->record.epoch + 1, quorum->self);
+        leading_begin(step, "it is a majority by itself");
+    } else if (step->now_ms >= quorum->election_at_ms) {
+        quorum->election_at_ms = next_retry(step);
+        if (may_stand(step)) {
+            open_ballot(step, ROLE_PRE_CANDIDATE, MESSAGE_PRE_VOTE_REQUEST);
+        }
+    }
+}
+
+void election_on_primary_lost(struct step *step)
+{
+    step->quorum->primary_heard_ms = LONG_AGO;
+    if (!step->facts->detector_waits || wants_primary(step)) {
+        stand_no_later_than(step, step->now_ms);
+    }
+}
+
+void election_on_promote(struct step *step)
+{
+    struct quorum *quorum = step->quorum;
+    quorum->wants_primary_until_ms = step->now_ms + WANTING_TIMEOUTS * step->facts->timeout_ms;
+    if (quorum_has_live_primary(quorum, step->facts)) {
+        step_send(step, quorum->primary, MESSAGE_HANDOVER_REQUEST);
+        stand_no_later_than(step, quorum->primary_heard_ms + step->facts->timeout_ms);
+    } else if (quorum->role != ROLE_CANDIDATE) {
+        quorum->retry_ms = 0;
+        stand_no_later_than(step, step->now_ms);
+    }
+}
+
+static void on_heartbeat(struct step *step, int from, const struct quorum_message *message)
+{
+    struct quorum *quorum = step->quorum;
+    struct quorum_peer *primary = &quorum->peers[from];
+    bool is_new = quorum->primary != from;
+    bool new_round = message->round > primary->round;
+    quorum->role = ROLE_FOLLOWER;
+    quorum->primary = from;
+    quorum->primary_heard_ms = step->now_ms;
+    quorum->retry_ms = 0;
+    election_postpone(step);
+    if (step->facts->detector_waits && !wants_primary(step)) {
+        quorum->election_at_ms += EXTERNAL_TIMEOUTS * step->facts->timeout_ms;
+    }
+    if (message->commit > quorum->primary_commit) {
+        quorum->primary_commit = message->commit;
+    }
+    if (quorum->record.standing == STANDING_BLANK) {
+        quorum->record.standing = STANDING_RECOVERING;
+        step->out->persist = true;
+    }
+    if (!new_round && !is_new) {
+        return;
+    }
+    primary->round = message->round;
+    if (quorum->record.standing == STANDING_VOTER) {
+        step_send(step, from, MESSAGE_CONFIRMATION)->round = message->round;
+    }
+    if (quorum->catch_up_offset == UINT64_MAX) {
+        step_send(step, from, MESSAGE_OFFER_REQUEST);
+    } else if (wants_primary(step) && may_stand(step)) {
+        step_send(step, from, MESSAGE_HANDOVER_REQUEST);
+    }
+}
+
+/* Of two that ask at once with equal logs, one gives way, so that the vote is not split. Only for a
+ * moment: the other may be unable to reach a majority. */
+static bool takes_precedence(const struct step *step, int over, struct log_rank log)
+{
+    const struct quorum *quorum = step->quorum;
+    return quorum->role == ROLE_PRE_CANDIDATE && quorum->self < over &&
+           !is_behind(step->facts->log, log) &&
+           step->now_ms - quorum->campaign_began_ms < FIRST_RETRY_MS;
+}
+
+static void on_pre_vote_request(struct step *step, int from, const struct quorum_message *message)
+{
+    struct quorum *quorum = step->quorum;
+    bool open = !quorum_has_live_primary(quorum, step->facts) && !may_yet_win(step);
+    bool granted =
+        open && would_vote_for(step, message->log) && !takes_precedence(step, from, message->log);
+    step_send(step, from, MESSAGE_PRE_VOTE)->granted = granted;
+    if (granted && quorum->role != ROLE_FOLLOWER) {
+        quorum->role = ROLE_FOLLOWER;
+    }
+    int64_t aside_ms = step->now_ms + heartbeat_period(step);
+    if (granted && quorum->election_at_ms < aside_ms) {
+        quorum->election_at_ms = aside_ms;
+    } else if (open && is_behind(message->log, step->facts->log) &&
+               quorum->role != ROLE_PRE_CANDIDATE) {
+        /* An election is wanted, and only a log like this one can win it. */
+        stand_no_later_than(step, step->now_ms);
+    }
+}
+
+static void on_vote_request(struct step *step, int from, const struct quorum_message *message)
+{
+    struct quorum *quorum = step->quorum;
+    int voted_for = quorum->record.voted_for;
+    bool granted = (voted_for == NOBODY || voted_for == from) && would_vote_for(step, message->log);
+    if (granted) {
+        step->out->persist |= voted_for != from;
+        quorum->record.voted_for = from;
+        quorum->role = ROLE_FOLLOWER;
+        election_postpone(step);
+    } else if (quorum->primary == NOBODY && quorum->role == ROLE_FOLLOWER && voted_for == NOBODY) {
+        stand_no_later_than(step, next_retry(step));
+    }
+    step_send(step, from, MESSAGE_VOTE)->granted = granted;
+}
+
+static void on_ballot(struct step *step, int from, bool granted)
+{
+    struct quorum *quorum = step->quorum;
+    quorum->peers[from].has_voted = true;
+    quorum->peers[from].granted |= granted;
+    if (count_grants(quorum) < quorum_majority(quorum)) {
+        if (quorum->role == ROLE_CANDIDATE && !may_yet_win(step)) {
+            stand_no_later_than(step, next_retry(step));
+        }
+    } else if (!step->facts->can_lead) {
+        quorum->role = ROLE_FOLLOWER;
+    } else if (quorum->role == ROLE_PRE_CANDIDATE) {
+        stand(step);
+    } else {
+        leading_begin(step, "it has won an election");
+    }
+}
+
+void election_on_message(struct step *step, int from, const struct quorum_message *message)
+{
+    struct quorum *quorum = step->quorum;
+    switch (message->kind) {
+    case MESSAGE_HEARTBEAT:
+        on_heartbeat(step, from, message);
+        break;
+    case MESSAGE_PRE_VOTE_REQUEST:
+        on_pre_vote_request(step, from, message);
+        break;
+    case MESSAGE_VOTE_REQUEST:
+        on_vote_request(step, from, message);
+        break;
+    case MESSAGE_PRE_VOTE:
+    case MESSAGE_VOTE:
+        if (quorum->role == (message->kind == MESSAGE_VOTE ? ROLE_CANDIDATE : ROLE_PRE_CANDIDATE)) {
+            on_ballot(step, from, message->granted);
+        }
+        break;
+    case MESSAGE_RESIGNATION:
+        election_on_primary_lost(step);
+        break;
+    case MESSAGE_HANDOVER:
+        if (from == quorum->primary && may_stand(step)) {
+            stand(step);
+        }
+        break;
+    case MESSAGE_OFFER:
+        if (from == quorum->primary && message->echo == quorum->incarnation &&
+            quorum->catch_up_offset == UINT64_MAX) {
+            /* A primary that is alone commits without us, so no offset of its log is far enough. */
+            quorum->catch_up_offset = message->alone ? UINT64_MAX - 1 : message->log_end;
+        }
+        break;
+    default:
+        break;
+    }
+}

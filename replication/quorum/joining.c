@@ -1,0 +1,132 @@
+/* How a member comes to vote: by founding the group, or by making up for what it may have
+ * forgotten. Both rest on an answer from every other member, made since this one started. */
+#include "replication/quorum/step.h"
+
+static bool everyone_has_answered(const struct quorum *quorum)
+{
+    for (int member = 0; member < quorum->count; member++) {
+        if (member != quorum->self && !quorum->peers[member].has_answered) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool joining_is_complete(const struct quorum *quorum)
+{
+    for (int member = 0; member < quorum->count; member++) {
+        if (member != quorum->self && quorum->peers[member].status.standing == STANDING_BLANK) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void joining_send_status(struct step *step, int to)
+{
+    const struct quorum *quorum = step->quorum;
+    struct quorum_message *status = step_send(step, to, MESSAGE_STATUS);
+    status->standing = quorum->record.standing;
+    status->echo = quorum->peers[to].status.incarnation;
+    status->caught_up = everyone_has_answered(quorum) && step->facts->matched &&
+                        step->facts->synced >= quorum->primary_commit;
+}
+
+void joining_on_status(struct step *step, int from, const struct quorum_event *event)
+{
+    struct quorum *quorum = step->quorum;
+    struct quorum_peer *peer = &quorum->peers[from];
+    const struct quorum_message *status = event->message;
+    bool is_new = status->incarnation != peer->status.incarnation;
+    if (!quorum->record.epoch && status->standing != peer->status.standing) {
+        quorum->election_at_ms = step->now_ms; /* It may be the last that was waited for. */
+    }
+    peer->status = *status;
+    peer->status.history = (struct slice){0};
+    peer->shares_history = event->shares_history;
+    /* Its epoch has already raised ours, which is how the highest is learnt. */
+    peer->has_answered |= status->echo == quorum->incarnation;
+    if (is_new) {
+        joining_send_status(step, from);
+    }
+}
+
+static void change_standing(struct step *step, enum standing standing)
+{
+    struct quorum *quorum = step->quorum;
+    quorum->record.standing = standing;
+    if (standing == STANDING_VOTER) {
+        quorum->record.voted_for = FORGOTTEN;
+    }
+    step->out->persist = true;
+    quorum->status_at_ms = step->now_ms;
+}
+
+static bool anyone_holds_opening(const struct step *step)
+{
+    const struct quorum *quorum = step->quorum;
+    bool holds = step->facts->log.epoch != 0;
+    for (int member = 0; member < quorum->count; member++) {
+        holds |= member != quorum->self && quorum->peers[member].status.log.epoch != 0;
+    }
+    return holds;
+}
+
+/* If most members have set damaged files aside, those may hold a group's data. */
+static void found_if_possible(struct step *step)
+{
+    struct quorum *quorum = step->quorum;
+    uint64_t longest = step->facts->log.length;
+    int recovering = quorum->record.standing == STANDING_RECOVERING;
+    for (int member = 0; member < quorum->count; member++) {
+        const struct quorum_peer *peer = &quorum->peers[member];
+        if (member == quorum->self) {
+            continue;
+        }
+        if (!peer->shares_history) {
+            return;
+        }
+        recovering += peer->status.standing == STANDING_RECOVERING;
+        longest = peer->status.log.length > longest ? peer->status.log.length : longest;
+    }
+    if (recovering < quorum_majority(quorum)) {
+        quorum->record.founding_length = longest;
+        quorum->election_at_ms = step->now_ms;
+        change_standing(step, STANDING_VOTER);
+    }
+}
+
+static void advance_standing(struct step *step)
+{
+    struct quorum *quorum = step->quorum;
+    const struct quorum_facts *facts = step->facts;
+    bool formed = anyone_holds_opening(step);
+    if (formed && quorum->record.standing == STANDING_BLANK) {
+        change_standing(step, STANDING_RECOVERING);
+    }
+    if (!everyone_has_answered(quorum)) {
+        return;
+    }
+    if (!formed && quorum->primary == NOBODY) {
+        found_if_possible(step);
+    } else if (facts->matched && facts->synced >= quorum->catch_up_offset) {
+        /* The offer came after this start, so it covers all that was acknowledged before it. */
+        change_standing(step, STANDING_VOTER);
+    }
+}
+
+void joining_on_time(struct step *step)
+{
+    struct quorum *quorum = step->quorum;
+    if (quorum->record.standing != STANDING_VOTER) {
+        advance_standing(step);
+    }
+    if (step->now_ms >= quorum->status_at_ms) {
+        quorum->status_at_ms = step->now_ms + step->facts->timeout_ms / 3 + 1;
+        for (int member = 0; member < quorum->count; member++) {
+            if (member != quorum->self) {
+                joining_send_status(step, member);
+            }
+        }
+    }
+}

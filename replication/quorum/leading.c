@@ -1,0 +1,245 @@
+/* The primary: commit, confirmation rounds, stepping down and handing over. */
+#include "replication/quorum/step.h"
+
+enum {
+    /* Longer than the timeout, since one slow sync is no reason for an election. */
+    STALL_TIMEOUTS = 4,
+};
+
+void leading_begin(struct step *step, const char *why)
+{
+    struct quorum *quorum = step->quorum;
+    quorum->role = ROLE_PRIMARY;
+    quorum->primary = quorum->self;
+    quorum->why = why;
+    quorum->opening_end = UINT64_MAX;
+    quorum->majority_synced = quorum->announced_commit = 0;
+    quorum->progress_ms = step->now_ms;
+    quorum->wants_primary_until_ms = LONG_AGO;
+    quorum->retry_ms = 0;
+    for (int member = 0; member < quorum->count; member++) {
+        struct quorum_peer *peer = &quorum->peers[member];
+        peer->confirmed_ms = step->now_ms;
+        peer->synced = peer->round = 0;
+    }
+}
+
+/* The highest value that a majority has reached. */
+static uint64_t majority_of(const struct quorum *quorum, const uint64_t *values)
+{
+    if (quorum->record.alone) {
+        return values[quorum->self];
+    }
+    uint64_t best = 0;
+    for (int member = 0; member < quorum->count; member++) {
+        int reached = 0;
+        for (int other = 0; other < quorum->count; other++) {
+            reached += values[other] >= values[member];
+        }
+        if (reached >= quorum_majority(quorum) && values[member] > best) {
+            best = values[member];
+        }
+    }
+    return best;
+}
+
+static void count_confirmations(struct quorum *quorum)
+{
+    uint64_t rounds[MOST_MEMBERS] = {0};
+    for (int member = 0; member < quorum->count; member++) {
+        rounds[member] = member == quorum->self ? quorum->round : quorum->peers[member].round;
+    }
+    quorum->confirmed = majority_of(quorum, rounds);
+}
+
+void leading_start_round(struct step *step)
+{
+    struct quorum *quorum = step->quorum;
+    quorum->round++;
+    quorum->heartbeat_at_ms = step->now_ms + heartbeat_period(step);
+    quorum->announced_commit = quorum->commit;
+    quorum->announced_ms = step->now_ms;
+    step_broadcast(step, MESSAGE_HEARTBEAT);
+    count_confirmations(quorum);
+}
+
+static void advance_commit(struct step *step)
+{
+    struct quorum *quorum = step->quorum;
+    uint64_t offsets[MOST_MEMBERS] = {0};
+    for (int member = 0; member < quorum->count; member++) {
+        offsets[member] =
+            member == quorum->self ? step->facts->synced : quorum->peers[member].synced;
+    }
+    uint64_t synced = majority_of(quorum, offsets);
+    if (synced > quorum->majority_synced || synced == step->facts->log_end) {
+        quorum->majority_synced = synced;
+        quorum->progress_ms = step->now_ms;
+        quorum->is_stalled = false;
+    }
+    /* Bytes of an earlier epoch can be on a majority and still be cut by a later primary. */
+    if (synced >= quorum->opening_end && synced > quorum->commit) {
+        quorum->commit = synced;
+    }
+}
+
+static void step_down(struct step *step, const char *why)
+{
+    struct quorum *quorum = step->quorum;
+    quorum->role = ROLE_FOLLOWER;
+    quorum->primary = NOBODY;
+    quorum->primary_heard_ms = LONG_AGO;
+    quorum->handover = HANDOVER_NONE;
+    quorum->is_stalled = false;
+    quorum->why = why;
+    step_broadcast(step, MESSAGE_RESIGNATION);
+    election_postpone(step);
+}
+
+static bool has_majority(const struct step *step)
+{
+    const struct quorum *quorum = step->quorum;
+    int count = 1;
+    for (int member = 0; member < quorum->count; member++) {
+        count += member != quorum->self &&
+                 step->now_ms - quorum->peers[member].confirmed_ms <= step->facts->timeout_ms;
+    }
+    return quorum->record.alone || count >= quorum_majority(quorum);
+}
+
+static bool can_take_over(const struct step *step, int member)
+{
+    const struct quorum *quorum = step->quorum;
+    const struct quorum_peer *peer = &quorum->peers[member];
+    return member != quorum->self && peer->round && quorum_hears(quorum, step->facts, member);
+}
+
+static int most_advanced(const struct step *step)
+{
+    const struct quorum *quorum = step->quorum;
+    int best = NOBODY;
+    for (int member = 0; member < quorum->count; member++) {
+        const struct quorum_peer *peer = &quorum->peers[member];
+        if (can_take_over(step, member) &&
+            (best == NOBODY || peer->synced > quorum->peers[best].synced ||
+             (peer->synced == quorum->peers[best].synced &&
+              peer->round > quorum->peers[best].round))) {
+            best = member;
+        }
+    }
+    return best;
+}
+
+void leading_hand_over(struct step *step, int target, int64_t wait_ms)
+{
+    struct quorum *quorum = step->quorum;
+    if (quorum->handover == HANDOVER_NONE && !quorum->record.alone &&
+        (target != NOBODY || most_advanced(step) != NOBODY)) {
+        quorum->handover = HANDOVER_CATCHING_UP;
+        quorum->handover_target = target;
+        quorum->handover_offset = step->facts->log_end;
+        quorum->handover_until_ms = step->now_ms + wait_ms;
+        /* Only a member that answers this is known to be awake. */
+        leading_start_round(step);
+        quorum->handover_round = quorum->round;
+    }
+}
+
+/* Writes go on until the target is close behind, so that they pause only for its last batch. */
+static void advance_handover(struct step *step)
+{
+    struct quorum *quorum = step->quorum;
+    const struct quorum_facts *facts = step->facts;
+    int target = quorum->handover_target == NOBODY ? most_advanced(step) : quorum->handover_target;
+    if (step->now_ms >= quorum->handover_until_ms) {
+        quorum->handover = HANDOVER_NONE;
+    }
+    if (target == NOBODY) {
+        return;
+    }
+    const struct quorum_peer *peer = &quorum->peers[target];
+    if (quorum->handover == HANDOVER_CATCHING_UP && peer->round >= quorum->handover_round &&
+        peer->synced >= quorum->handover_offset) {
+        quorum->handover = HANDOVER_PAUSED;
+        quorum->handover_target = target;
+        quorum->handover_until_ms = step->now_ms + 2 * facts->timeout_ms;
+    }
+    if (quorum->handover == HANDOVER_PAUSED && peer->synced == facts->log_end &&
+        quorum->commit == facts->log_end) {
+        quorum->handover = HANDOVER_SENT;
+        leading_start_round(step);
+        step_send(step, target, MESSAGE_HANDOVER);
+    }
+}
+
+/* Nobody else has voted under this group's ID, so the next epoch needs no election. Its offer is
+ * the first that the others can catch up with. */
+static void rejoin_if_others_are_ready(struct step *step)
+{
+    struct quorum *quorum = step->quorum;
+    int ready = 1;
+    for (int member = 0; member < quorum->count; member++) {
+        const struct quorum_message *status = &quorum->peers[member].status;
+        ready += member != quorum->self && quorum_hears(quorum, step->facts, member) &&
+                 status->caught_up && status->epoch == quorum->record.epoch;
+    }
+    if (ready >= quorum_majority(quorum)) {
+        quorum->record.alone = false;
+        step_enter_epoch(step, quorum->record.epoch + 1, quorum->self);
+        leading_begin(step, "a majority of members has caught up with it");
+    }
+}
+
+void leading_on_time(struct step *step)
+{
+    struct quorum *quorum = step->quorum;
+    const struct quorum_facts *facts = step->facts;
+    advance_commit(step);
+    if (!has_majority(step)) {
+        step_down(step, "it has lost its majority");
+        return;
+    }
+    if (step->now_ms - quorum->progress_ms > STALL_TIMEOUTS * facts->timeout_ms) {
+        /* A new epoch would only make the full sync start again. */
+        quorum->is_stalled = facts->is_sending_snapshot || quorum->record.alone;
+        if (!quorum->is_stalled) {
+            step_down(step, "its writes are not reaching a majority");
+            return;
+        }
+    }
+    if (quorum->handover != HANDOVER_NONE) {
+        advance_handover(step);
+    }
+    if (step->now_ms >= quorum->heartbeat_at_ms) {
+        leading_start_round(step);
+    }
+    if (quorum->record.alone) {
+        rejoin_if_others_are_ready(step);
+    }
+}
+
+void leading_on_message(struct step *step, int from, const struct quorum_message *message)
+{
+    struct quorum *quorum = step->quorum;
+    struct quorum_peer *peer = &quorum->peers[from];
+    struct quorum_message *offer = NULL;
+    switch (message->kind) {
+    case MESSAGE_CONFIRMATION:
+        if (message->round > peer->round && message->round <= quorum->round) {
+            peer->round = message->round;
+            peer->confirmed_ms = step->now_ms;
+            count_confirmations(quorum);
+        }
+        break;
+    case MESSAGE_OFFER_REQUEST:
+        offer = step_send(step, from, MESSAGE_OFFER);
+        offer->echo = message->incarnation;
+        offer->alone = quorum->record.alone;
+        break;
+    case MESSAGE_HANDOVER_REQUEST:
+        leading_hand_over(step, from, 2 * step->facts->timeout_ms);
+        break;
+    default:
+        break;
+    }
+}

@@ -1,0 +1,93 @@
+#include "replication/quorum/message.h"
+
+#include "proto/member.pb-c.h"
+#include "proto/note.h"
+#include "proto/rdb/bytes.h"
+
+enum {
+    LENGTH_SIZE = 4,
+    MOST_MESSAGE_BYTES = 64 * 1024,
+};
+
+void message_encode(const struct quorum_message *message, struct buffer *out)
+{
+    Weir__MemberMessage wire = WEIR__MEMBER_MESSAGE__INIT;
+    wire.version = MEMBER_PROTOCOL_VERSION;
+    wire.kind = message->kind;
+    wire.epoch = message->epoch;
+    wire.group_id = message->group_id;
+    wire.log_epoch = message->log.epoch;
+    wire.log_length = message->log.length;
+    wire.log_end = message->log_end;
+    wire.granted = message->granted;
+    wire.round = message->round;
+    wire.commit = message->commit;
+    wire.standing = message->standing;
+    wire.incarnation = message->incarnation;
+    wire.echo = message->echo;
+    wire.caught_up = message->caught_up;
+    wire.alone = message->alone;
+    wire.history = note_bytes(message->history);
+    size_t size = weir__member_message__get_packed_size(&wire);
+    char *space = buffer_reserve(out, LENGTH_SIZE + size);
+    store_little_endian(space, LENGTH_SIZE, size);
+    out->length += LENGTH_SIZE + weir__member_message__pack(&wire, (uint8_t *)space + LENGTH_SIZE);
+}
+
+static bool convert(const Weir__MemberMessage *wire, struct quorum_message *out,
+                    struct buffer *scratch, struct failure *failure)
+{
+    if (wire->version != MEMBER_PROTOCOL_VERSION) {
+        return fail(failure, "a message has version %u, and this Weir speaks %d", wire->version,
+                    MEMBER_PROTOCOL_VERSION);
+    }
+    if (wire->kind < MESSAGE_STATUS || wire->kind > MESSAGE_OFFER ||
+        wire->standing > STANDING_VOTER || wire->epoch > INT64_MAX) {
+        return fail(failure, "a message is unsound");
+    }
+    scratch->length = 0;
+    buffer_append(scratch, note_slice(wire->history));
+    *out = (struct quorum_message){
+        .kind = (enum message_kind)wire->kind,
+        .epoch = wire->epoch,
+        .group_id = wire->group_id,
+        .log = {wire->log_epoch, wire->log_length},
+        .log_end = wire->log_end,
+        .granted = wire->granted,
+        .round = wire->round,
+        .commit = wire->commit,
+        .standing = (enum standing)wire->standing,
+        .incarnation = wire->incarnation,
+        .echo = wire->echo,
+        .caught_up = wire->caught_up,
+        .alone = wire->alone,
+        .history = buffer_slice(scratch),
+    };
+    return true;
+}
+
+enum message_status message_decode(struct slice *input, struct quorum_message *out,
+                                   struct buffer *scratch, struct failure *failure)
+{
+    if (input->length < LENGTH_SIZE) {
+        return MESSAGE_INCOMPLETE;
+    }
+    size_t size = load_little_endian(input->data, LENGTH_SIZE);
+    if (size > MOST_MESSAGE_BYTES) {
+        fail(failure, "a message claims %zu bytes", size);
+        return MESSAGE_REFUSED;
+    }
+    if (input->length < LENGTH_SIZE + size) {
+        return MESSAGE_INCOMPLETE;
+    }
+    Weir__MemberMessage *wire =
+        weir__member_message__unpack(NULL, size, (const uint8_t *)input->data + LENGTH_SIZE);
+    *input = slice_after(*input, LENGTH_SIZE + size);
+    if (!wire) {
+        fail(failure, "a message cannot be decoded");
+        return MESSAGE_REFUSED;
+    }
+    bool sound = convert(wire, out, scratch, failure);
+    weir__member_message__free_unpacked(wire, NULL);
+    return sound ? MESSAGE_FOUND : MESSAGE_REFUSED;
+}

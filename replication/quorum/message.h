@@ -1,0 +1,71 @@
+/* What members send each other. Any message may be lost, and each carries its sender's epoch. */
+#pragma once
+
+#include <stdint.h>
+
+#include "proto/buffer.h"
+#include "proto/failure.h"
+
+enum {
+    MEMBER_PROTOCOL_VERSION = 1
+};
+
+/* The numbers of these two are sent and stored. */
+enum standing {
+    STANDING_BLANK,      /* It has no record: it is new, or has lost its directory. */
+    STANDING_RECOVERING, /* It may have forgotten promises, so it neither votes nor counts. */
+    STANDING_VOTER,
+};
+
+enum message_kind {
+    MESSAGE_STATUS = 1,       /* To everyone, regularly. */
+    MESSAGE_PRE_VOTE_REQUEST, /* Would you vote for me in the next epoch? */
+    MESSAGE_PRE_VOTE,
+    MESSAGE_VOTE_REQUEST,
+    MESSAGE_VOTE,
+    MESSAGE_HEARTBEAT,
+    MESSAGE_CONFIRMATION, /* I was still in your epoch when this round reached me. */
+    MESSAGE_RESIGNATION,
+    MESSAGE_HANDOVER_REQUEST,
+    MESSAGE_HANDOVER, /* You have my whole log: stand now. */
+    MESSAGE_OFFER_REQUEST,
+    MESSAGE_OFFER, /* The primary's history, by which a follower finds where to cut. */
+};
+
+/* Logs compare by the epoch of their last opening note, then by length. */
+struct log_rank {
+    uint64_t epoch;
+    uint64_t length; /* The end plus 1, so that data at offset 0 beats none; 0 for nothing. */
+};
+
+struct quorum_message {
+    enum message_kind kind;
+    uint64_t epoch;
+    uint64_t group_id;
+    struct log_rank log;
+    uint64_t log_end;
+    bool granted;
+    uint64_t round;
+    uint64_t commit;
+    enum standing standing;
+    /* The sender's is drawn at each start. An answer that echoes ours was made since we started. */
+    uint64_t incarnation;
+    uint64_t echo;
+    bool caught_up;
+    bool alone;
+    /* Encoded. An offer has one, and so has the status of a member with no opening note. */
+    struct slice history;
+};
+
+/* Appends the message behind its length. */
+void message_encode(const struct quorum_message *message, struct buffer *out);
+
+enum message_status {
+    MESSAGE_FOUND,
+    MESSAGE_INCOMPLETE,
+    MESSAGE_REFUSED,
+};
+
+/* Takes a message from the front of `input`. Its history is kept in `scratch`. */
+enum message_status message_decode(struct slice *input, struct quorum_message *out,
+                                   struct buffer *scratch, struct failure *failure);

@@ -1,0 +1,161 @@
+/* Elections and commit, by Raft's rules, with byte offsets for indexes and epochs for terms. An
+ * event goes in and actions come out: no I/O and no clock. Time decides only when to try something.
+ *
+ * After each step its caller, in this order: makes `record` durable if told to; makes its role and
+ * its data links match the epoch and the primary; and only then sends the messages. */
+#pragma once
+
+#include "proto/random.h"
+#include "replication/quorum/members.h"
+#include "replication/quorum/message.h"
+
+enum {
+    NOBODY = -1,
+    FORGOTTEN = -2, /* A vote that may have been cast, so none is left in this epoch. */
+};
+
+struct quorum_record {
+    enum standing standing;
+    uint64_t epoch;
+    int voted_for;
+    uint64_t founding_length; /* Of the most advanced log that was brought to the group. */
+    bool alone;               /* An operator has made this member a majority by itself. */
+};
+
+enum quorum_role {
+    ROLE_FOLLOWER,
+    ROLE_PRE_CANDIDATE,
+    ROLE_CANDIDATE,
+    ROLE_PRIMARY,
+};
+
+/* The rest of the node, as it is at this step. */
+struct quorum_facts {
+    int64_t now_ms;
+    int64_t timeout_ms;
+    bool detector_waits;
+    struct log_rank log;
+    uint64_t log_end;
+    uint64_t synced;
+    bool matched; /* The whole log is known to be a prefix of this epoch's primary's. */
+    bool can_lead;
+    bool is_sending_snapshot; /* To a member. */
+};
+
+enum quorum_event_kind {
+    EVENT_TIME,
+    EVENT_MESSAGE,
+    EVENT_CONNECTED,    /* Messages to `member` can now be sent. */
+    EVENT_DISCONNECTED, /* Its connection to us was reset. */
+    EVENT_OPENED,       /* The log now ends with this epoch's opening note. */
+    EVENT_SYNCED,       /* `member` has synced up to `offset`, on this epoch's data link. */
+    EVENT_CONFIRM,      /* Starts a round, whose number is then `round`. */
+    EVENT_PROMOTE,      /* Somebody wants this member to be the primary. */
+    EVENT_HAND_OVER,    /* To `member`, or with NOBODY to the most advanced, within `wait_ms`. */
+    EVENT_KEEP,         /* Abandons a handover. */
+    EVENT_TAKE_OVER,
+};
+
+struct quorum_event {
+    enum quorum_event_kind kind;
+    int member;
+    const struct quorum_message *message;
+    bool shares_history; /* Of a status: one of the two logs is a prefix of the other. */
+    uint64_t offset;
+    int64_t wait_ms;
+};
+
+enum {
+    MOST_ACTIONS = 6 * MOST_MEMBERS
+};
+
+struct quorum_actions {
+    bool persist;
+    size_t count;
+    struct {
+        int to;
+        struct quorum_message message;
+    } sends[MOST_ACTIONS];
+};
+
+struct quorum_peer {
+    struct quorum_message status; /* Its last, without the history. */
+    bool has_answered;            /* Since this node started. */
+    bool shares_history;
+    int64_t heard_ms; /* LONG_AGO after a reset. */
+    /* Of this epoch. */
+    bool has_voted;
+    bool granted;
+    uint64_t synced;
+    uint64_t round;
+    int64_t confirmed_ms;
+};
+
+struct quorum {
+    int self;
+    int count;
+    struct quorum_record record;
+    enum quorum_role role;
+    int primary;     /* Of this epoch, or NOBODY. */
+    uint64_t commit; /* As far as it is known in this epoch, and held here. */
+    uint64_t round;
+    uint64_t confirmed; /* The last round that a majority has confirmed. */
+    bool is_stalled;    /* Nothing can commit until a member's full sync ends. */
+    enum {
+        HANDOVER_NONE,
+        HANDOVER_CATCHING_UP,
+        HANDOVER_PAUSED, /* From here on the log must not grow. */
+        HANDOVER_SENT,
+    } handover;
+    const char *why; /* Its role last changed. */
+    struct quorum_peer peers[MOST_MEMBERS];
+
+    /* Private. */
+    struct random random;
+    uint64_t incarnation;
+    int64_t status_at_ms;
+    /* As a follower or a candidate. */
+    int64_t primary_heard_ms;
+    uint64_t primary_commit;
+    uint64_t catch_up_offset; /* UINT64_MAX until this epoch's offer. */
+    int64_t election_at_ms;
+    int64_t campaign_began_ms;
+    int64_t retry_ms;
+    int64_t wants_primary_until_ms;
+    /* As the primary. */
+    uint64_t opening_end;
+    uint64_t majority_synced;
+    uint64_t announced_commit;
+    int64_t announced_ms;
+    int64_t heartbeat_at_ms;
+    int64_t progress_ms;
+    int handover_target;
+    uint64_t handover_offset;
+    uint64_t handover_round;
+    int64_t handover_until_ms;
+};
+
+#define LONG_AGO (INT64_MIN / 2)
+
+void quorum_start(struct quorum *quorum, int self, int count, struct quorum_record record,
+                  uint64_t seed, const struct quorum_facts *facts);
+
+void quorum_step(struct quorum *quorum, const struct quorum_facts *facts,
+                 const struct quorum_event *event, struct quorum_actions *out);
+
+/* When EVENT_TIME is next due. It is due too whenever the facts have changed. */
+int64_t quorum_deadline(const struct quorum *quorum);
+
+/* Whether `member` has been heard from within the timeout, and not reset since. */
+bool quorum_hears(const struct quorum *quorum, const struct quorum_facts *facts, int member);
+
+/* Whether there is a primary, as far as this member can tell. */
+bool quorum_has_live_primary(const struct quorum *quorum, const struct quorum_facts *facts);
+
+/* The voters that it hears, itself included. */
+int quorum_reachable_voters(const struct quorum *quorum, const struct quorum_facts *facts);
+
+static inline int quorum_majority(const struct quorum *quorum)
+{
+    return quorum->count / 2 + 1;
+}

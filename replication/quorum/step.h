@@ -1,0 +1,51 @@
+/* What the files of the quorum share. */
+#pragma once
+
+#include "replication/quorum/quorum.h"
+
+struct step {
+    struct quorum *quorum;
+    const struct quorum_facts *facts;
+    struct quorum_actions *out;
+    int64_t now_ms;
+};
+
+/* The caller may fill in more of the result. */
+struct quorum_message *step_send(struct step *step, int to, enum message_kind kind);
+void step_broadcast(struct step *step, enum message_kind kind);
+
+/* Forgets all that belonged to the old one. */
+void step_enter_epoch(struct step *step, uint64_t epoch, int voted_for);
+
+static inline int64_t heartbeat_period(const struct step *step)
+{
+    return step->facts->timeout_ms / 10 + 1;
+}
+
+/* From 0 to `most_ms`. */
+static inline int64_t jitter(struct step *step, int64_t most_ms)
+{
+    return (int64_t)random_below(&step->quorum->random, (uint64_t)most_ms + 1);
+}
+
+/* election.c */
+void election_on_time(struct step *step);
+void election_on_message(struct step *step, int from, const struct quorum_message *message);
+void election_on_primary_lost(struct step *step);
+void election_on_promote(struct step *step);
+/* Waits a whole timeout before standing. */
+void election_postpone(struct step *step);
+
+/* leading.c */
+void leading_begin(struct step *step, const char *why);
+void leading_on_time(struct step *step);
+void leading_on_message(struct step *step, int from, const struct quorum_message *message);
+void leading_start_round(struct step *step);
+void leading_hand_over(struct step *step, int target, int64_t wait_ms);
+
+/* joining.c */
+void joining_on_status(struct step *step, int from, const struct quorum_event *event);
+void joining_on_time(struct step *step);
+void joining_send_status(struct step *step, int to);
+/* Whether every member has recorded that the group has formed. */
+bool joining_is_complete(const struct quorum *quorum);

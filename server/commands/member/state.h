@@ -1,0 +1,58 @@
+/* What the files of this directory share. */
+#pragma once
+
+#include "replication/quorum/quorum.h"
+#include "server/commands/member/member.h"
+#include "server/commands/replication/state.h"
+#include "server/storage/member_file.h"
+
+struct member {
+    struct services *services;
+    struct member_record record; /* As it is on disk. */
+    struct quorum quorum;
+    struct peers *peers;
+
+    /* What the rest of the node has been made to match. */
+    uint64_t epoch;
+    bool leads;
+    bool is_stalled;
+    bool is_paused;
+    int last_primary;
+    enum standing standing;
+    enum {
+        LINK_NONE,
+        LINK_AWAITS_CUT,
+        LINK_AIMED,
+    } link;
+    struct history offered;
+
+    /* Asked for in a run, and done after it. */
+    bool wants_to_lead;
+    bool wants_takeover;
+    bool wants_to_keep;
+    bool wants_handover;
+    int handover_target;
+    int64_t handover_wait_ms;
+
+    bool stopping;
+    bool has_tried_to_leave; /* Because it is stopping, or has damage. */
+    bool warned_of_history;
+    bool primary_is_noted; /* This epoch's. */
+    uint64_t primaries_known;
+    struct buffer scratch;
+};
+
+struct quorum_facts member_facts(const struct member *member);
+
+/* Steps the quorum, and carries out what it says. */
+void member_step(struct member *member, struct quorum_event event);
+
+void member_on_message(struct member *member, int from, const struct quorum_message *message);
+
+/* Makes the record durable. A failure stops the server. */
+bool member_persist(struct member *member);
+
+static inline struct member_name member_name_of(const struct member *member, int index)
+{
+    return member_name(&member->record.members, index);
+}

@@ -1,0 +1,168 @@
+#include "server/storage/member_file.h"
+
+#include <inttypes.h>
+#include <xxhash.h>
+
+#include "proto/invariant.h"
+#include "proto/member.pb-c.h"
+#include "proto/memory.h"
+#include "proto/rdb/bytes.h"
+
+#define MAGIC "WEIRMBR\n"
+#define NEW_FILE_NAME MEMBER_FILE_NAME ".new"
+#define ASIDE_PREFIX "damaged-"
+
+/* A copy is the magic, a version (4 bytes), a length (4), the record, zeros, and a checksum (8). */
+enum {
+    VERSION = 1,
+    COPY_SIZE = 4096,
+    RECORD_POSITION = 16,
+    CHECKSUM_POSITION = COPY_SIZE - 8,
+};
+
+static void encode(const struct member_record *record, char copy[static COPY_SIZE])
+{
+    struct buffer members = {0};
+    members_format(&record->members, &members);
+    Weir__MemberRecord message = WEIR__MEMBER_RECORD__INIT;
+    message.serial = record->serial;
+    message.group_name = (char *)record->group_name;
+    message.members = members.data;
+    message.self = (uint32_t)record->self;
+    message.group_id = record->group_id;
+    message.standing = record->promises.standing;
+    message.epoch = record->promises.epoch;
+    message.voted_for = record->promises.voted_for;
+    message.founding_length = record->promises.founding_length;
+    message.alone = record->promises.alone;
+    size_t size = weir__member_record__get_packed_size(&message);
+    INVARIANT(RECORD_POSITION + size <= CHECKSUM_POSITION);
+    memset(copy, 0, COPY_SIZE);
+    memcpy(copy, MAGIC, sizeof MAGIC - 1);
+    store_little_endian(copy + 8, 4, VERSION);
+    store_little_endian(copy + 12, 4, size);
+    weir__member_record__pack(&message, (uint8_t *)copy + RECORD_POSITION);
+    store_little_endian(copy + CHECKSUM_POSITION, 8, XXH3_64bits(copy, CHECKSUM_POSITION));
+    buffer_free(&members);
+}
+
+static bool convert(const Weir__MemberRecord *message, struct member_record *out)
+{
+    struct failure ignored;
+    size_t name_length = strlen(message->group_name);
+    *out = (struct member_record){
+        .self = (int)message->self,
+        .group_id = message->group_id,
+        .promises = {(enum standing)message->standing, message->epoch, message->voted_for,
+                     message->founding_length, message->alone},
+        .serial = message->serial,
+    };
+    if (name_length > MOST_GROUP_NAME_BYTES || message->standing > STANDING_VOTER ||
+        !members_parse(slice_of(message->members), &out->members, &ignored)) {
+        return false;
+    }
+    memcpy(out->group_name, message->group_name, name_length);
+    return message->self < (uint32_t)out->members.count && message->serial;
+}
+
+static bool read_copy(const struct file *file, uint64_t position, struct member_record *out,
+                      struct failure *failure)
+{
+    char copy[COPY_SIZE];
+    if (!file_read_exactly(file, position, copy, sizeof copy, failure)) {
+        return false;
+    }
+    size_t size = load_little_endian(copy + 12, 4);
+    if (memcmp(copy, MAGIC, sizeof MAGIC - 1) != 0 ||
+        load_little_endian(copy + CHECKSUM_POSITION, 8) != XXH3_64bits(copy, CHECKSUM_POSITION)) {
+        return file_damaged(file, position, failure, "it does not match its checksum");
+    }
+    if (!file_check_version(file, position + 8, load_little_endian(copy + 8, 4), VERSION,
+                            failure)) {
+        return false;
+    }
+    Weir__MemberRecord *message =
+        size > CHECKSUM_POSITION - RECORD_POSITION
+            ? NULL
+            : weir__member_record__unpack(NULL, size, (const uint8_t *)copy + RECORD_POSITION);
+    bool sound = message && convert(message, out);
+    if (message) {
+        weir__member_record__free_unpacked(message, NULL);
+    }
+    return sound || file_damaged(file, position, failure, "its record is unsound");
+}
+
+bool member_file_read(struct disk *disk, struct member_record *out, struct failure *failure)
+{
+    struct listing listing;
+    bool listed = disk_list(disk, &listing, failure);
+    bool exists = listing_has(&listing, MEMBER_FILE_NAME);
+    memory_free(listing.names);
+    struct file file;
+    if (!exists || !file_open(&file, disk, MEMBER_FILE_NAME, OPEN_TO_READ, failure)) {
+        return listed && !exists;
+    }
+    /* The first copy is never the older. */
+    struct member_record record;
+    bool found = read_copy(&file, 0, &record, failure) ||
+                 (failure->code == FAILURE_DAMAGE && read_copy(&file, COPY_SIZE, &record, failure));
+    file_close(&file);
+    if (found) {
+        *out = record;
+    }
+    return found;
+}
+
+bool member_file_write(struct disk *disk, struct member_record *record, struct failure *failure)
+{
+    bool is_new = record->serial++ == 0;
+    char copy[COPY_SIZE];
+    encode(record, copy);
+    struct slice bytes = {copy, sizeof copy};
+    struct file file;
+    bool written =
+        file_open(&file, disk, is_new ? NEW_FILE_NAME : MEMBER_FILE_NAME,
+                  is_new ? OPEN_NEW : OPEN_TO_WRITE, failure) &&
+        file_write(&file, 0, &bytes, 1, failure) && (is_new || file_sync(&file, failure)) &&
+        file_write(&file, COPY_SIZE, &bytes, 1, failure) && file_sync(&file, failure) &&
+        (!is_new ||
+         (disk_rename(disk, NEW_FILE_NAME, MEMBER_FILE_NAME, failure) && disk_sync(disk, failure)));
+    file_close(&file);
+    return written;
+}
+
+static bool is_aside(const char *name, const char *prefix)
+{
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+static struct file_name unused_prefix(const struct listing *listing)
+{
+    for (size_t number = 1;; number++) {
+        struct file_name prefix = file_name(ASIDE_PREFIX "%zu.", number);
+        size_t index = 0;
+        while (index < listing->count && !is_aside(listing->names[index].text, prefix.text)) {
+            index++;
+        }
+        if (index == listing->count) {
+            return prefix;
+        }
+    }
+}
+
+bool set_files_aside(struct disk *disk, bool member_file, struct file_name *prefix,
+                     struct failure *failure)
+{
+    struct listing listing;
+    bool moved = disk_list(disk, &listing, failure);
+    *prefix = unused_prefix(&listing);
+    for (size_t index = 0; moved && index < listing.count; index++) {
+        const char *name = listing.names[index].text;
+        if (!is_aside(name, ASIDE_PREFIX) && member_file == (strcmp(name, MEMBER_FILE_NAME) == 0) &&
+            strlen(prefix->text) + strlen(name) < sizeof(struct file_name)) {
+            moved = disk_rename(disk, name, file_name("%s%s", prefix->text, name).text, failure);
+        }
+    }
+    memory_free(listing.names);
+    return moved && disk_sync(disk, failure);
+}

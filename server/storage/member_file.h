@@ -1,0 +1,33 @@
+/* The file in which a member keeps its promises. It holds two copies, each written in place and
+ * synced before the other, so a vote costs no change to the directory, and neither a torn write nor
+ * damage to one copy can lose it. */
+#pragma once
+
+#include "replication/log/disk.h"
+#include "replication/quorum/quorum.h"
+
+#define MEMBER_FILE_NAME "member"
+
+enum {
+    MOST_GROUP_NAME_BYTES = 128
+};
+
+struct member_record {
+    char group_name[MOST_GROUP_NAME_BYTES + 1];
+    struct members members;
+    int self;
+    uint64_t group_id;
+    struct quorum_record promises;
+    uint64_t serial; /* 0 if there is no file. */
+};
+
+/* Leaves `out` alone if there is no file. */
+bool member_file_read(struct disk *disk, struct member_record *out, struct failure *failure);
+
+/* Blocks until the record is durable. */
+bool member_file_write(struct disk *disk, struct member_record *record, struct failure *failure);
+
+/* Renames the member file, or else all the others, so that start-up does not see them. `prefix` is
+ * what the names then start with. */
+bool set_files_aside(struct disk *disk, bool member_file, struct file_name *prefix,
+                     struct failure *failure);
