@@ -42,17 +42,17 @@ def run(*command: object, **environment: str) -> subprocess.CompletedProcess[str
 
 @pytest.fixture
 def ports() -> list[int]:
-    """Three free ports in a row, below the range that the kernel gives to other tests."""
+    """Three free ports in a row and a spare, below those that the kernel gives to other tests."""
     for _ in range(100):
         first = random.SystemRandom().randrange(20000, 30000)
         with ExitStack() as held:
             try:
-                for port in range(first, first + 3):
+                for port in range(first, first + 4):
                     held.enter_context(socket.socket()).bind(("127.0.0.1", port))
             except OSError:
                 continue
             return [first, first + 1, first + 2]
-    raise AssertionError("found no three free ports in a row")
+    raise AssertionError("found no four free ports in a row")
 
 
 @dataclass
@@ -69,12 +69,12 @@ class Up:
 
 
 @pytest.fixture
-def start_up(tmp_path: Path, ports: list[int]) -> Iterator[Callable[[], Up]]:
+def start_up(tmp_path: Path, ports: list[int]) -> Iterator[Callable[..., Up]]:
     started: list[Up] = []
 
-    def start() -> Up:
+    def start(port: int = ports[0]) -> Up:
         output = tmp_path / f"output-{len(started)}"
-        options = [f"--port={ports[0]}", "--dir", tmp_path / "my data", "--server", WEIR.binary()]
+        options = [f"--port={port}", "--dir", tmp_path / "my data", "--server", WEIR.binary()]
         with output.open("wb") as file:
             # A shell cannot trap a signal that it inherits ignored, as background jobs do SIGINT.
             command = ["env", "--default-signal", UP, *options]
@@ -89,7 +89,7 @@ def start_up(tmp_path: Path, ports: list[int]) -> Iterator[Callable[[], Up]]:
     for up in started:
         up.process.terminate()
         up.process.wait(60)
-    for log in tmp_path.glob("my data/*/weir.log"):
+    for log in tmp_path.glob("my data/*/*/weir.log"):
         assert "Sanitizer" not in log.read_text()
 
 
@@ -124,23 +124,40 @@ def test_the_servers_do_not_outlive_a_killed_script(
     wait_until(lambda: not any(map(is_listening, ports)), "the servers to stop")
 
 
-def test_the_data_is_there_on_the_next_run(start_up: Callable[[], Up], ports: list[int]) -> None:
+def leads(port: int) -> bool:
+    try:
+        return call(port, "ROLE")[0] == b"master"
+    except ConnectionError:
+        return False
+
+
+def test_the_group_fails_over_and_the_next_run_has_its_data_on_the_first_port(
+    start_up: Callable[[], Up], ports: list[int]
+) -> None:
     first = start_up()
-    assert call(ports[0], "SET", "kept", "yes") == "OK"
-    first.process.terminate()
-    first.process.wait(60)
-
-    start_up()
-    assert [call(port, "GET", "kept") for port in ports] == [b"yes"] * 3
-
-
-def test_the_replicas_outlive_the_primary(start_up: Callable[[], Up], ports: list[int]) -> None:
-    up = start_up()
+    assert call(ports[0], "SET", "before", "yes") == "OK"
     with pytest.raises(ConnectionError):
         call(ports[0], "SHUTDOWN", "NOSAVE")
-    up.wait_for(f"port {ports[0]} exited with status 0")
-    assert call(ports[1], "REPLICAOF", "NO", "ONE") == "OK"
-    assert call(ports[1], "SET", "promoted", "yes") == "OK"
+    first.wait_for(f"port {ports[0]} exited with status 0")
+    successor = wait_until(lambda: next(filter(leads, ports[1:]), None), "a new primary")
+    # The first member now lacks a write, so it cannot win the next run's election.
+    assert call(successor, "SET", "after", "yes") == "OK"
+    first.process.terminate()
+    assert first.process.wait(60) == 0
+
+    start_up()
+    assert call(ports[0], "MGET", "before", "after") == [b"yes", b"yes"]
+    assert call(ports[0], "SET", "again", "yes") == "OK"
+
+
+def test_ports_that_overlap_an_earlier_runs_make_another_group(
+    start_up: Callable[..., Up], ports: list[int]
+) -> None:
+    for port, count in ((ports[0], 1), (ports[1], 1), (ports[0], 2)):
+        up = start_up(port)
+        assert call(port, "INCR", "runs") == count
+        up.process.terminate()
+        assert up.process.wait(60) == 0
 
 
 @pytest.mark.parametrize("busy", range(3))
@@ -156,8 +173,9 @@ def test_a_busy_port_gets_the_option_for_another(
 
 
 def test_a_server_that_cannot_start_stops_the_others(tmp_path: Path, ports: list[int]) -> None:
-    (tmp_path / str(ports[2])).mkdir()
-    (tmp_path / str(ports[2]) / "dump.rdb").write_text("not an RDB file")
+    directory = tmp_path / f"{ports[0]}-{ports[2]}" / str(ports[2])
+    directory.mkdir(parents=True)
+    (directory / "dump.rdb").write_text("not an RDB file")
     result = run(UP, "--port", ports[0], "--dir", tmp_path, "--server", WEIR.binary())
     assert result.returncode == 1
     assert f"the server on port {ports[2]} did not start" in result.stderr
