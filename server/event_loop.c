@@ -9,6 +9,7 @@
 #include "server/commands/clients.h"
 #include "server/commands/lifecycle.h"
 #include "server/commands/member/member.h"
+#include "server/commands/sentinel/sentinel.h"
 #include "server/net/listeners.h"
 #include "server/net/own_address.h"
 #include "server/process.h"
@@ -23,6 +24,7 @@ struct event_loop {
     struct services services;
     struct settings_store store;
     struct listeners *listeners;
+    struct listeners *sentinel_listeners;
     struct buffer listening_on; /* The settings that `listeners` was opened with. */
 };
 
@@ -30,6 +32,40 @@ static void on_accepted(void *context, struct connection *connection)
 {
     struct event_loop *server = context;
     clients_accept(server->services.clients, connection);
+}
+
+static void on_sentinel_accepted(void *context, struct connection *connection)
+{
+    struct event_loop *server = context;
+    clients_accept_on_sentinel_port(server->services.clients, connection);
+}
+
+static void close_listeners(struct event_loop *server)
+{
+    listeners_close(server->listeners);
+    listeners_close(server->sentinel_listeners);
+    server->listeners = server->sentinel_listeners = NULL;
+}
+
+/* Both ports or neither. */
+static void open_listeners(struct event_loop *server, struct failure *failure)
+{
+    const struct settings *settings = server->services.settings;
+    struct network *network = server->services.network;
+    struct listen_options options = {settings->bind, settings->bind_count, (int)settings->port,
+                                     (int)settings->tcp_backlog, "--port"};
+    server->listeners =
+        listeners_open(&server->loop, network, &options, on_accepted, server, failure);
+    if (!server->listeners || !settings->sentinel_port) {
+        return;
+    }
+    options.port = (int)settings->sentinel_port;
+    options.port_flag = "--sentinel-port";
+    server->sentinel_listeners =
+        listeners_open(&server->loop, network, &options, on_sentinel_accepted, server, failure);
+    if (!server->sentinel_listeners) {
+        close_listeners(server);
+    }
 }
 
 static bool listen_as_set(struct event_loop *server, struct failure *failure)
@@ -42,11 +78,8 @@ static bool listen_as_set(struct event_loop *server, struct failure *failure)
     }
     if (!server->listeners ||
         !slice_equal(buffer_slice(&wanted), buffer_slice(&server->listening_on))) {
-        struct listen_options options = {settings->bind, settings->bind_count, (int)settings->port,
-                                         (int)settings->tcp_backlog};
-        listeners_close(server->listeners);
-        server->listeners = listeners_open(&server->loop, server->services.network, &options,
-                                           on_accepted, server, failure);
+        close_listeners(server);
+        open_listeners(server, failure);
     }
     buffer_free(&server->listening_on);
     server->listening_on = wanted;
@@ -97,13 +130,13 @@ static bool apply_settings(void *context, struct failure *failure)
     logger_set_level((enum log_level)server->services.settings->loglevel);
     process_fit_descriptors(server->services.settings);
     return member_check_settings(server->services.settings, failure) &&
+           sentinel_check_settings(server->services.settings, failure) &&
            listen_as_set(server, failure) && open_disk(&server->services, failure);
 }
 
 static void stop(struct event_loop *server)
 {
-    listeners_close(server->listeners);
-    server->listeners = NULL;
+    close_listeners(server);
     services_close(&server->services);
     uv_close((uv_handle_t *)&server->before_waiting, NULL);
     uv_close((uv_handle_t *)&server->alarm, NULL);

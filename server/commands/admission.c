@@ -45,12 +45,25 @@ unsigned admission_flags(const struct client *client, const struct command *comm
     return (transaction->any_flags & ~needed_by_all) | (transaction->all_flags & needed_by_all);
 }
 
+static bool admit_if_subscribed(const struct client *client, const struct command *command,
+                                struct failure *refusal)
+{
+    if (client->subscriptions && !client->reply.resp3 &&
+        !(command->flags & COMMAND_WHILE_SUBSCRIBED)) {
+        return fail(refusal,
+                    "ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT "
+                    "/ RESET are allowed in this context",
+                    command->name);
+    }
+    return true;
+}
+
 bool admit(const struct client *client, const struct request *request,
            const struct command *command, struct failure *refusal)
 {
     const struct services *services = client->services;
     if (!command) {
-        return refuse_unknown(services->commands, request, refusal);
+        return refuse_unknown(client_commands(client), request, refusal);
     }
     if (!command_accepts_count(command, request->count) || !command->handler) {
         return fail(refusal, "ERR wrong number of arguments for '%s' command", command->name);
@@ -61,6 +74,9 @@ bool admit(const struct client *client, const struct request *request,
     if (client->transaction && (command->flags & COMMAND_NO_MULTI)) {
         return fail(refusal, "ERR Command not allowed inside a transaction");
     }
+    if (client->on_sentinel_port) {
+        return admit_if_subscribed(client, command, refusal);
+    }
     unsigned flags = admission_flags(client, command);
     if ((flags & COMMAND_WRITE) && !replication_accepts_writes(services->replication, refusal)) {
         return false;
@@ -70,12 +86,8 @@ bool admit(const struct client *client, const struct request *request,
         !durability_admits(services->durability, flags, refusal)) {
         return false;
     }
-    if (client->subscriptions && !client->reply.resp3 &&
-        !(command->flags & COMMAND_WHILE_SUBSCRIBED)) {
-        return fail(refusal,
-                    "ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT "
-                    "/ RESET are allowed in this context",
-                    command->name);
+    if (!admit_if_subscribed(client, command, refusal)) {
+        return false;
     }
     if (!services->settings->replica_serve_stale_data && !(flags & COMMAND_STALE) &&
         replication_is_stale(services->replication)) {

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "proto/number.h"
+#include "server/commands/client.h"
 #include "server/commands/command_table.h"
 #include "server/commands/services.h"
 #include "server/commands/settings_store.h"
@@ -76,7 +77,7 @@ static void reply_line(struct reply *reply, struct buffer *line)
 void command_help(struct call *call)
 {
     const struct command_entry *container =
-        command_table_find(call->services->commands, call->arguments[0]);
+        command_table_find(client_commands(call->client), call->arguments[0]);
     struct buffer line = {0};
     reply_array(call->reply, 1 + 2 * container->subcommand_count);
     append_upper(&line, call->arguments[0]);

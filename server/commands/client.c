@@ -4,6 +4,7 @@
 
 #include "proto/invariant.h"
 #include "proto/logger.h"
+#include "server/commands/sentinel/sentinel.h"
 #include "server/commands/services.h"
 #include "server/commands/statistics.h"
 #include "server/net/connection.h"
@@ -14,6 +15,19 @@ enum client_class client_class(const struct client *client)
         return CLIENT_CLASS_REPLICA;
     }
     return client->subscriptions ? CLIENT_CLASS_PUBSUB : CLIENT_CLASS_NORMAL;
+}
+
+struct command_table *client_commands(const struct client *client)
+{
+    const struct services *services = client->services;
+    return client->on_sentinel_port ? sentinel_port_commands(services->sentinel)
+                                    : services->commands;
+}
+
+struct pubsub *client_pubsub(const struct client *client)
+{
+    const struct services *services = client->services;
+    return client->on_sentinel_port ? sentinel_port_pubsub(services->sentinel) : services->pubsub;
 }
 
 bool client_needs_password(const struct client *client)
@@ -114,7 +128,7 @@ void client_end_reply(struct client *client)
 
 void client_show_data(struct client *client)
 {
-    if (client->connection) {
+    if (client->connection && !client->on_sentinel_port) {
         connection_gate(client->connection);
     }
 }

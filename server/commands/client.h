@@ -32,6 +32,7 @@ struct client {
     unsigned database;
     bool authenticated; /* Also true if no password was set when it connected. */
     bool closing;
+    bool on_sentinel_port; /* It sees a Sentinel, and nothing of the data. */
 
     /* Owned, and NULL until set. */
     char *name;
@@ -71,6 +72,10 @@ struct client {
 };
 
 enum client_class client_class(const struct client *client);
+
+/* Those of the port that it came by. */
+struct command_table *client_commands(const struct client *client);
+struct pubsub *client_pubsub(const struct client *client);
 
 /* Whether it must AUTH before anything else. */
 bool client_needs_password(const struct client *client);

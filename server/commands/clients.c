@@ -164,7 +164,7 @@ static void on_closed(void *owner, const char *reason)
     }
     parking_end(client);
     transaction_discard(client);
-    pubsub_forget(services->pubsub, client);
+    pubsub_forget(client_pubsub(client), client);
     replication_forget(services->replication, client, reason);
     if (client->kind == CLIENT_MEMBER) {
         member_forget(services->member, client, reason);
@@ -201,7 +201,7 @@ struct client *clients_add(struct clients *clients, struct connection *connectio
     return client;
 }
 
-void clients_accept(struct clients *clients, struct connection *connection)
+static struct client *welcome(struct clients *clients, struct connection *connection)
 {
     struct services *services = clients->services;
     const struct settings *settings = services->settings;
@@ -220,6 +220,17 @@ void clients_accept(struct clients *clients, struct connection *connection)
         services->statistics->connections_received++;
         connection_keep_alive(connection, (unsigned)settings->tcp_keepalive);
     }
+    return client;
+}
+
+void clients_accept(struct clients *clients, struct connection *connection)
+{
+    welcome(clients, connection);
+}
+
+void clients_accept_on_sentinel_port(struct clients *clients, struct connection *connection)
+{
+    welcome(clients, connection)->on_sentinel_port = true;
 }
 
 static bool may_idle(const struct client *client)

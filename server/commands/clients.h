@@ -9,6 +9,7 @@ void clients_free(struct clients *clients);
 
 /* Makes a client of an accepted connection, or tells it why not. */
 void clients_accept(struct clients *clients, struct connection *connection);
+void clients_accept_on_sentinel_port(struct clients *clients, struct connection *connection);
 
 /* Makes a client of a connection that we dialled. */
 struct client *clients_add(struct clients *clients, struct connection *connection,

@@ -4,12 +4,12 @@
 #include "proto/memory.h"
 #include "server/commands/families.h"
 
-static const struct command_family *const families[] = {
+static const struct command_family *const all_families[] = {
     &string_family,       &key_family,          &expiry_family,      &dump_family,
     &stream_entry_family, &stream_group_family, &transaction_family, &member_family,
     &pubsub_family,       &connection_family,   &client_family,      &replication_family,
     &server_family,       &config_family,       &info_family,        &introspection_family,
-    &scripting_family,
+    &scripting_family,    &sentinel_family,
 };
 
 /* The names are ours and fixed, so a plain hash will do. */
@@ -43,17 +43,21 @@ static size_t count_rows(const struct command *rows)
 }
 
 static void add_entry(struct command_table *table, const struct command_family *family,
-                      const struct command *command)
+                      const struct command *command, command_filter *filter)
 {
     struct slice name = slice_of(command->name);
     INVARIANT(name.length <= LONGEST_NAME && !command_table_find(table, name));
     struct command_entry *entry = &table->entries[table->count++];
-    *entry = (struct command_entry){command, family, NULL, count_rows(command->subcommands)};
-    if (entry->subcommand_count) {
-        entry->subcommands = memory_zeroed(entry->subcommand_count, sizeof *entry);
+    *entry = (struct command_entry){command, family};
+    size_t count = count_rows(command->subcommands);
+    if (count) {
+        entry->subcommands = memory_zeroed(count, sizeof *entry);
     }
-    for (size_t index = 0; index < entry->subcommand_count; index++) {
-        entry->subcommands[index] = (struct command_entry){&command->subcommands[index], family};
+    for (size_t index = 0; index < count; index++) {
+        const struct command *row = &command->subcommands[index];
+        if (!filter || filter(family, row)) {
+            entry->subcommands[entry->subcommand_count++] = (struct command_entry){row, family};
+        }
     }
     size_t slot = slot_of(name);
     while (table->slots[slot]) {
@@ -62,21 +66,29 @@ static void add_entry(struct command_table *table, const struct command_family *
     table->slots[slot] = entry;
 }
 
-struct command_table *command_table_new(void)
+struct command_table *command_table_of(const struct command_family *const *families,
+                                       size_t family_count, command_filter *filter)
 {
     size_t count = 0;
-    for (size_t index = 0; index < COUNT_OF(families); index++) {
+    for (size_t index = 0; index < family_count; index++) {
         count += count_rows(families[index]->commands);
     }
     INVARIANT(count < SLOT_COUNT / 2);
     struct command_table *table = memory_zeroed(1, sizeof *table);
     table->entries = memory_zeroed(count, sizeof *table->entries);
-    for (size_t index = 0; index < COUNT_OF(families); index++) {
+    for (size_t index = 0; index < family_count; index++) {
         for (const struct command *row = families[index]->commands; row->name; row++) {
-            add_entry(table, families[index], row);
+            if (!filter || filter(families[index], row)) {
+                add_entry(table, families[index], row, filter);
+            }
         }
     }
     return table;
+}
+
+struct command_table *command_table_new(void)
+{
+    return command_table_of(all_families, COUNT_OF(all_families), NULL);
 }
 
 void command_table_free(struct command_table *table)

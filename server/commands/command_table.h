@@ -21,6 +21,12 @@ struct command_entry {
 };
 
 struct command_table *command_table_new(void);
+
+/* A table of the commands and subcommands that `filter` passes. */
+typedef bool command_filter(const struct command_family *family, const struct command *command);
+struct command_table *command_table_of(const struct command_family *const *families,
+                                       size_t family_count, command_filter *filter);
+
 void command_table_free(struct command_table *table);
 
 /* The top-level commands. */

@@ -78,7 +78,7 @@ static void reject(struct client *client, struct command_entry *entry, const cha
 static bool is_paused(const struct client *client, const struct command *command)
 {
     enum pause_mode mode = pause_mode(client->services->pause);
-    if (mode == PAUSE_NONE || client->kind == CLIENT_REPLICA) {
+    if (mode == PAUSE_NONE || client->kind == CLIENT_REPLICA || client->on_sentinel_port) {
         return false;
     }
     return mode == PAUSE_ALL ||
@@ -116,7 +116,7 @@ bool dispatch_request(struct client *client, const struct request *request)
         return true;
     }
     struct command_entry *entry =
-        command_table_resolve(services->commands, request->arguments, request->count);
+        command_table_resolve(client_commands(client), request->arguments, request->count);
     client->last_command = entry ? entry->command : NULL;
     struct failure refusal;
     bool admitted = admit(client, request, client->last_command, &refusal);

@@ -15,6 +15,7 @@ extern const struct command_family member_family;
 extern const struct command_family pubsub_family;
 extern const struct command_family replication_family;
 extern const struct command_family scripting_family;
+extern const struct command_family sentinel_family;
 extern const struct command_family server_family;
 extern const struct command_family stream_entry_family;
 extern const struct command_family stream_group_family;

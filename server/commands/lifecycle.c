@@ -13,6 +13,7 @@
 #include "server/commands/pubsub/pubsub.h"
 #include "server/commands/replicate.h"
 #include "server/commands/replication/replication.h"
+#include "server/commands/sentinel/sentinel.h"
 #include "server/commands/statistics.h"
 #include "server/commands/suspension.h"
 #include "server/commands/waiters.h"
@@ -46,7 +47,8 @@ void services_make(struct services *services)
 bool services_start(struct services *services, struct failure *failure)
 {
     services_make(services);
-    if (!member_check_settings(services->settings, failure)) {
+    if (!member_check_settings(services->settings, failure) ||
+        !sentinel_check_settings(services->settings, failure)) {
         return false;
     }
     if (services->settings->members[0] ? !member_start(services, failure)
@@ -59,7 +61,9 @@ bool services_start(struct services *services, struct failure *failure)
     command_table_reset_counters(services->commands);
     saving_forget_changes(services->saving);
     clock_refresh(&services->clock);
-    if (!services->member) {
+    if (services->member) {
+        services->sentinel = sentinel_new(services);
+    } else {
         replication_take_role(services->replication);
     }
     return true;
@@ -106,6 +110,9 @@ int64_t services_turn(struct services *services)
     if (services->failed) {
         return SERVICES_FINISHED;
     }
+    if (services->sentinel) {
+        sentinel_turn(services->sentinel);
+    }
     services->sweep_is_due = services->sweep_is_due && expiry_sweep(services);
     blocking_serve(services->blocking);
 
@@ -151,6 +158,9 @@ void services_free(struct services *services)
 {
     if (services->member) {
         member_free(services->member);
+    }
+    if (services->sentinel) {
+        sentinel_free(services->sentinel);
     }
     durability_free(services->durability);
     replication_free(services->replication);

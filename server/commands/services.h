@@ -38,6 +38,7 @@ struct services {
     struct pubsub *pubsub;
     struct replication *replication;
     struct saving *saving;
+    struct sentinel *sentinel; /* NULL on a plain node. */
     struct shutdown *shutdown;
     struct statistics *statistics;
     struct suspensions *suspensions;

@@ -125,6 +125,14 @@ const struct setting setting_table[] = {
      STORED_IN(failover_timeout, "Milliseconds of silence after which a member counts as lost.")},
     {"failover-detector", CHOICE("builtin", "builtin external"),
      STORED_IN(failover_detector, "Whether members replace a lost primary, or wait to be asked.")},
+    {"sentinel-port", INTEGER("0", 0, 65535), IMMUTABLE,
+     STORED_IN(sentinel_port, "A port on which a member acts only as a Sentinel; 0 is none.")},
+    {"sentinel-announce-host", SETTING_HOST, "", IMMUTABLE,
+     STORED_IN(sentinel_announce_host, "This member's host, as told on sentinel ports.")},
+    {"sentinel-announce-data-port", INTEGER("0", 0, 65535), IMMUTABLE,
+     STORED_IN(sentinel_announce_data_port, "This member's port, as told on sentinel ports.")},
+    {"sentinel-announce-port", INTEGER("0", 0, 65535), IMMUTABLE,
+     STORED_IN(sentinel_announce_port, "This member's sentinel-port, as told on sentinel ports.")},
 
     /* Features that Weir lacks, where going on without them would be unsafe. */
     {"aclfile", TEXT(""), IMMUTABLE, .lacking = "Weir has no ACL users (use requirepass)"},

@@ -87,7 +87,8 @@ static bool listen_on_all(struct listeners *listeners, uv_loop_t *loop,
         if (status < 0 && !(optional && is_missing_here(status))) {
             return fail(failure, "cannot listen on %s port %d: %s (choose another with %s)", name,
                         options->port, uv_strerror(status),
-                        status == UV_EADDRINUSE || status == UV_EACCES ? "--port" : "--bind");
+                        status == UV_EADDRINUSE || status == UV_EACCES ? options->port_flag
+                                                                       : "--bind");
         }
     }
     return listeners->count || fail(failure, "this machine has none of the addresses in `bind`");

@@ -10,6 +10,7 @@ struct listen_options {
     size_t address_count;
     int port;
     int backlog;
+    const char *port_flag; /* What an error says to change. */
 };
 
 typedef void connection_acceptor(void *context, struct connection *connection);

@@ -14,6 +14,7 @@ enum client_type {
     TYPE_PUBSUB,
     TYPE_REPLICA,
     TYPE_PRIMARY,
+    TYPE_SENTINEL_PORT, /* No name selects it, so a real Sentinel's CLIENT KILL spares it. */
 };
 
 /* All zero matches every open client. */
@@ -31,6 +32,9 @@ static enum client_type type_of(const struct client *client)
 {
     if (client->kind != CLIENT_NORMAL) {
         return client->kind == CLIENT_PRIMARY ? TYPE_PRIMARY : TYPE_REPLICA;
+    }
+    if (client->on_sentinel_port) {
+        return TYPE_SENTINEL_PORT;
     }
     return client->subscriptions ? TYPE_PUBSUB : TYPE_NORMAL;
 }

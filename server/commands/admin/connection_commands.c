@@ -106,7 +106,7 @@ static void command_hello(struct call *call)
     struct reply *reply = call->reply;
     client->reply.resp3 = reply->resp3 = hello.protocol == 3;
 
-    reply_map(reply, 7);
+    reply_map(reply, client->on_sentinel_port ? 6 : 7);
     reply_text(reply, "server");
     reply_text(reply, "redis");
     reply_text(reply, "version");
@@ -116,9 +116,12 @@ static void command_hello(struct call *call)
     reply_text(reply, "id");
     reply_integer(reply, (int64_t)client->id);
     reply_text(reply, "mode");
-    reply_text(reply, "standalone");
-    reply_text(reply, "role");
-    reply_text(reply, replication_is_replica(call->services->replication) ? "replica" : "master");
+    reply_text(reply, client->on_sentinel_port ? "sentinel" : "standalone");
+    if (!client->on_sentinel_port) {
+        reply_text(reply, "role");
+        reply_text(reply,
+                   replication_is_replica(call->services->replication) ? "replica" : "master");
+    }
     reply_text(reply, "modules");
     reply_array(reply, 0);
 }

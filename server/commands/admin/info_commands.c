@@ -17,6 +17,7 @@
 #include "server/commands/families.h"
 #include "server/commands/pubsub/pubsub.h"
 #include "server/commands/replication/replication.h"
+#include "server/commands/sentinel/sentinel.h"
 #include "server/commands/statistics.h"
 #include "server/commands/suspension.h"
 #include "server/commands/waiters.h"
@@ -95,7 +96,8 @@ static void add_overhead(struct buffer *out, const char *name, size_t outer, siz
                   (int64_t)outer - (int64_t)inner);
 }
 
-static void describe_server(struct services *services, struct buffer *out)
+static void describe_process(struct services *services, const char *mode, int64_t port,
+                             struct buffer *out)
 {
     const struct settings *settings = services->settings;
     int64_t uptime = (clock_monotonic_ms(&services->clock) - services->started_ms) / 1000;
@@ -104,7 +106,7 @@ static void describe_server(struct services *services, struct buffer *out)
     /* As a Redis that was built from a release, outside git. */
     add_text(out, "redis_git_sha1", SLICE("00000000"));
     add_zeros(out, "redis_git_dirty");
-    add_text(out, "redis_mode", SLICE("standalone"));
+    add_text(out, "redis_mode", slice_of(mode));
     add_fact(out, "os", process_append_system_name);
     add_number(out, "arch_bits", sizeof(void *) * CHAR_BIT);
     add_text(out, "monotonic_clock", SLICE("POSIX clock_gettime"));
@@ -113,7 +115,7 @@ static void describe_server(struct services *services, struct buffer *out)
     add_number(out, "process_id", (uint64_t)getpid());
     add_text(out, "process_supervised", SLICE("no"));
     add_text(out, "run_id", slice_of(services->run_id));
-    add_number(out, "tcp_port", (uint64_t)settings->port);
+    add_number(out, "tcp_port", (uint64_t)port);
     add_number(out, "server_time_usec", (uint64_t)clock_unix_us(&services->clock));
     add_number(out, "uptime_in_seconds", (uint64_t)uptime);
     add_number(out, "uptime_in_days", (uint64_t)uptime / (24 * 60 * 60));
@@ -127,7 +129,22 @@ static void describe_server(struct services *services, struct buffer *out)
         buffer_append(out, SLICE(",bind="));
         append_escaped(out, slice_of(settings->bind[index]));
     }
-    buffer_format(out, ",port=%" PRId64 "\r\n", settings->port);
+    buffer_format(out, ",port=%" PRId64 "\r\n", port);
+}
+
+static void describe_server(struct services *services, struct buffer *out)
+{
+    describe_process(services, "standalone", services->settings->port, out);
+}
+
+static void describe_sentinel_server(struct services *services, struct buffer *out)
+{
+    describe_process(services, "sentinel", services->settings->sentinel_port, out);
+}
+
+static void describe_sentinel(struct services *services, struct buffer *out)
+{
+    sentinel_describe(services->sentinel, out);
 }
 
 struct client_totals {
@@ -399,6 +416,14 @@ static const struct section sections[] = {
     {"Keyspace", describe_keyspace},
 };
 
+static const struct section sentinel_port_sections[] = {
+    {"Server", describe_sentinel_server},
+    {"Clients", describe_clients},
+    {"Stats", describe_stats},
+    {"CPU", describe_cpu},
+    {"Sentinel", describe_sentinel},
+};
+
 static bool is_selected(const struct call *call, const struct section *section)
 {
     for (size_t index = 1; index < call->count; index++) {
@@ -414,8 +439,11 @@ static bool is_selected(const struct call *call, const struct section *section)
 static void command_info(struct call *call)
 {
     struct buffer text = {0};
-    for (size_t index = 0; index < COUNT_OF(sections); index++) {
-        const struct section *section = &sections[index];
+    bool as_sentinel = call->client->on_sentinel_port;
+    size_t count = as_sentinel ? COUNT_OF(sentinel_port_sections) : COUNT_OF(sections);
+    for (size_t index = 0; index < count; index++) {
+        const struct section *section =
+            as_sentinel ? &sentinel_port_sections[index] : &sections[index];
         if (is_selected(call, section)) {
             buffer_format(&text, "%s# %s\r\n", text.length ? "\r\n" : "", section->title);
             if (section->describe) {

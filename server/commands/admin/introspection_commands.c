@@ -1,8 +1,8 @@
 /* COMMAND: the command table, as clients read it. */
 #include "server/commands/admin/command_details.h"
 #include "server/commands/call.h"
+#include "server/commands/client.h"
 #include "server/commands/families.h"
-#include "server/commands/services.h"
 #include "server/data/glob.h"
 
 /* `name` is as COMMAND LIST gives it: "get", or "xgroup|create". */
@@ -11,14 +11,15 @@ static const struct command_entry *find_by_name(const struct call *call, struct 
     const char *bar = memchr(name.data, '|', name.length);
     size_t length = bar ? (size_t)(bar - name.data) : name.length;
     const struct command_entry *entry =
-        command_table_find(call->services->commands, (struct slice){name.data, length});
+        command_table_find(client_commands(call->client), (struct slice){name.data, length});
     return entry && bar ? command_find_subcommand(entry, slice_after(name, length + 1)) : entry;
 }
 
 static void command_command(struct call *call)
 {
     size_t count;
-    const struct command_entry *entries = command_table_entries(call->services->commands, &count);
+    const struct command_entry *entries =
+        command_table_entries(client_commands(call->client), &count);
     reply_array(call->reply, count);
     for (size_t index = 0; index < count; index++) {
         reply_command_info(call->reply, &entries[index]);
@@ -28,7 +29,7 @@ static void command_command(struct call *call)
 static void command_command_count(struct call *call)
 {
     size_t count;
-    command_table_entries(call->services->commands, &count);
+    command_table_entries(client_commands(call->client), &count);
     reply_integer(call->reply, (int64_t)count);
 }
 
@@ -54,7 +55,8 @@ static void command_command_docs(struct call *call)
     size_t start = reply_position(call->reply);
     size_t count = 0;
     if (call->count == 2) {
-        const struct command_entry *all = command_table_entries(call->services->commands, &count);
+        const struct command_entry *all =
+            command_table_entries(client_commands(call->client), &count);
         for (size_t index = 0; index < count; index++) {
             reply_command_docs(call->reply, &all[index]);
         }
@@ -109,7 +111,8 @@ static void command_command_list(struct call *call)
         return;
     }
     size_t count;
-    const struct command_entry *entries = command_table_entries(call->services->commands, &count);
+    const struct command_entry *entries =
+        command_table_entries(client_commands(call->client), &count);
     size_t start = reply_position(call->reply);
     reply_insert_array(call->reply, start, reply_names(call, entries, count));
 }
@@ -119,7 +122,7 @@ static const struct command *locate_keys(struct call *call, const struct slice *
                                          size_t count, struct key_range *range)
 {
     const struct command_entry *entry =
-        command_table_resolve(call->services->commands, arguments, count);
+        command_table_resolve(client_commands(call->client), arguments, count);
     if (!entry) {
         call_error(call, "ERR Invalid command specified");
         return NULL;

@@ -50,6 +50,14 @@ bool member_prepare_stop(struct member *member, bool stopping);
 size_t member_receive(struct member *member, struct client *client, struct slice input);
 void member_forget(struct member *member, struct client *client, const char *reason);
 
+/* What a member says of itself, for clients. All is "" or 0 until it has been heard from. */
+struct announcement {
+    char run_id[41];
+    char host[MOST_HOST_BYTES + 1]; /* "" and 0 mean as it is listed. */
+    int data_port;
+    int sentinel_port; /* 0 if it has none. */
+};
+
 /* The group as this node sees it. */
 struct group_view {
     const struct members *members;
@@ -58,7 +66,10 @@ struct group_view {
     int last_primary; /* The last that was known, or -1. */
     uint64_t epoch;
     bool has_majority; /* Of voters, within reach. */
+    bool is_handing_over;
     struct {
+        const struct announcement *announced;
+        int64_t silent_ms; /* If it is reachable. */
         bool reachable;
         bool votes;
         uint64_t offset;
@@ -66,6 +77,11 @@ struct group_view {
 };
 
 struct group_view member_view(const struct member *member);
+
+enum {
+    /* How long a handover waits for its target to catch up. Writes go on meanwhile. */
+    USUAL_HANDOVER_WAIT_MS = 60000
+};
 
 /* Has the primary hand over to `target`, or with -1 to the most advanced, after the run. On any
  * other member it asks for this node to lead. */

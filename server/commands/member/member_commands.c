@@ -5,12 +5,6 @@
 #include "server/commands/member/state.h"
 #include "server/commands/pubsub/pubsub.h"
 
-enum {
-    /* How long FAILOVER without TIMEOUT waits for its target to catch up. Writes go on meanwhile.
-     */
-    USUAL_WAIT_MS = 60000
-};
-
 static struct member *member_of(struct call *call)
 {
     if (!call->services->member) {
@@ -149,7 +143,7 @@ static void fail_over_in_group(struct call *call, struct member *member,
     } else if (!member->leads) {
         call_error(call, "ERR FAILOVER is not valid when server is a replica.");
     } else if (choose_target(call, failover, &target)) {
-        int64_t wait_ms = failover->timeout_ms ? failover->timeout_ms : USUAL_WAIT_MS;
+        int64_t wait_ms = failover->timeout_ms ? failover->timeout_ms : USUAL_HANDOVER_WAIT_MS;
         member_ask_for_handover(member, target, wait_ms < INT32_MAX ? wait_ms : INT32_MAX);
         reply_ok(call->reply);
     }

@@ -29,6 +29,7 @@ struct peer {
     struct endpoint reached;
     struct client *incoming;
     struct failure error;
+    struct announcement announced;
 };
 
 struct peers {
@@ -51,6 +52,17 @@ static bool is_other(const struct peers *peers, int64_t index)
     return index >= 0 && index < record->members.count && index != record->self;
 }
 
+/* Both texts have been checked. */
+static void announce(struct peer *peer, const char *run_id, const char *host, int64_t data_port,
+                     int64_t sentinel_port)
+{
+    struct announcement *announced = &peer->announced;
+    *announced =
+        (struct announcement){.data_port = (int)data_port, .sentinel_port = (int)sentinel_port};
+    memcpy(announced->run_id, run_id, strnlen(run_id, sizeof announced->run_id - 1));
+    memcpy(announced->host, host, strnlen(host, sizeof announced->host - 1));
+}
+
 struct peers *peers_new(struct member *member)
 {
     struct peers *peers = memory_zeroed(1, sizeof *peers);
@@ -59,6 +71,12 @@ struct peers *peers_new(struct member *member)
     for (int index = 0; index < MOST_MEMBERS; index++) {
         peers->all[index] = (struct peer){peers, index};
     }
+    const struct services *services = member->services;
+    const struct settings *settings = services->settings;
+    bool port_is_mapped = settings->sentinel_port && settings->sentinel_announce_port;
+    announce(&peers->all[services->member_index], services->run_id,
+             settings->sentinel_announce_host, settings->sentinel_announce_data_port,
+             port_is_mapped ? settings->sentinel_announce_port : settings->sentinel_port);
     return peers;
 }
 
@@ -173,6 +191,11 @@ static void append_hello(const struct peer *peer, struct buffer *out)
     hello.sender = (uint32_t)record->self;
     hello.receiver = (uint32_t)peer->index;
     hello.group_id = record->group_id;
+    struct announcement *own = &peer->peers->all[record->self].announced;
+    hello.run_id = own->run_id;
+    hello.announced_host = own->host;
+    hello.announced_data_port = (uint32_t)own->data_port;
+    hello.announced_sentinel_port = (uint32_t)own->sentinel_port;
     char *space = buffer_reserve(&bytes, weir__member_hello__get_packed_size(&hello));
     bytes.length = weir__member_hello__pack(&hello, (uint8_t *)space);
     struct slice arguments[] = {SLICE("QUORUM"), SLICE("HELLO"), buffer_slice(&bytes)};
@@ -254,6 +277,14 @@ static bool is_same_group(const struct peers *peers, uint64_t group_id)
     return !own || !group_id || own == group_id;
 }
 
+static bool announces_soundly(const Weir__MemberHello *hello)
+{
+    size_t digits = strspn(hello->run_id, "0123456789abcdef");
+    return !hello->run_id[digits] &&
+           (!hello->announced_host[0] || is_host_name(slice_of(hello->announced_host))) &&
+           hello->announced_data_port <= UINT16_MAX && hello->announced_sentinel_port <= UINT16_MAX;
+}
+
 static bool check_hello(const struct peers *peers, const Weir__MemberHello *hello,
                         struct failure *refusal)
 {
@@ -261,6 +292,9 @@ static bool check_hello(const struct peers *peers, const Weir__MemberHello *hell
     if (hello->version != MEMBER_PROTOCOL_VERSION) {
         return fail(refusal, "ERR this member speaks version %d of the members' protocol, not %u",
                     MEMBER_PROTOCOL_VERSION, hello->version);
+    }
+    if (!announces_soundly(hello)) {
+        return fail(refusal, "ERR the greeting announces a malformed address or run ID");
     }
     if (strcmp(hello->group_name, record->group_name) != 0) {
         return fail(refusal, "ERR the group-name settings disagree: %s here, and %s",
@@ -315,6 +349,8 @@ bool peers_accept(struct peers *peers, struct client *client, struct slice bytes
     bool accepted = check_hello(peers, hello, refusal);
     if (accepted) {
         attach(&peers->all[hello->sender], client);
+        announce(&peers->all[hello->sender], hello->run_id, hello->announced_host,
+                 hello->announced_data_port, hello->announced_sentinel_port);
     } else if (strcmp(refusal->message, peers->last_refusal.message) != 0) {
         log_warning("Refused a member: %s", refusal->message + strlen("ERR "));
         peers->last_refusal = *refusal;
@@ -373,6 +409,11 @@ void peers_forget(struct peers *peers, struct client *client, const char *reason
 const char *peers_resolved_host(const struct peers *peers, int index)
 {
     return peers->all[index].reached.host;
+}
+
+const struct announcement *peers_announcement(const struct peers *peers, int index)
+{
+    return &peers->all[index].announced;
 }
 
 const char *peers_error(const struct peers *peers, int index)

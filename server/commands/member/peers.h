@@ -26,6 +26,9 @@ void peers_forget(struct peers *peers, struct client *client, const char *reason
 /* The numeric address at which a member was last reached, or "". */
 const char *peers_resolved_host(const struct peers *peers, int index);
 
+/* From a member's last greeting, or for this member from its settings. */
+const struct announcement *peers_announcement(const struct peers *peers, int index);
+
 /* Why there is no connection to a member, or "". */
 const char *peers_error(const struct peers *peers, int index);
 

@@ -24,7 +24,7 @@ static void dismiss_clients(struct member *member)
 {
     LIST_FOR_EACH (item, clients_all(member->services->clients)) {
         struct client *client = CONTAINER_OF(item, struct client, link);
-        if (client->kind == CLIENT_NORMAL) {
+        if (client->kind == CLIENT_NORMAL && !client->on_sentinel_port) {
             client_close(client);
         }
     }

@@ -15,10 +15,13 @@ struct group_view member_view(const struct member *member)
         .last_primary = member->last_primary,
         .epoch = member->epoch,
         .has_majority = quorum_reachable_voters(quorum, &facts) >= quorum_majority(quorum),
+        .is_handing_over = quorum->handover != HANDOVER_NONE || member->wants_handover,
     };
     for (int index = 0; index < quorum->count; index++) {
         const struct quorum_message *status = &quorum->peers[index].status;
         bool self = index == quorum->self;
+        view.nodes[index].announced = peers_announcement(member->peers, index);
+        view.nodes[index].silent_ms = self ? 0 : facts.now_ms - quorum->peers[index].heard_ms;
         view.nodes[index].reachable = quorum_hears(quorum, &facts, index);
         view.nodes[index].votes = (self ? member->standing : status->standing) == STANDING_VOTER;
         view.nodes[index].offset = self ? facts.log_end : status->log_end;

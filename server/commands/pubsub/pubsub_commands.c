@@ -36,7 +36,7 @@ static void confirm(struct call *call, const struct slice *name, size_t count)
 static void subscribe(struct call *call, enum subscription_kind kind)
 {
     for (size_t index = 1; index < call->count; index++) {
-        pubsub_subscribe(call->services->pubsub, call->client, kind, call->arguments[index]);
+        pubsub_subscribe(client_pubsub(call->client), call->client, kind, call->arguments[index]);
         confirm(call, &call->arguments[index], reported_count(call->client, kind));
     }
 }
@@ -50,7 +50,7 @@ static void unsubscribe_all(struct call *call, enum subscription_kind kind)
     while (pubsub_count_for(client, kind)) {
         struct slice name = pubsub_oldest_for(client, kind);
         confirm(call, &name, reported_count(client, kind) - 1);
-        pubsub_unsubscribe(call->services->pubsub, client, kind, name);
+        pubsub_unsubscribe(client_pubsub(call->client), client, kind, name);
     }
 }
 
@@ -60,7 +60,7 @@ static void unsubscribe(struct call *call, enum subscription_kind kind)
         unsubscribe_all(call, kind);
     }
     for (size_t index = 1; index < call->count; index++) {
-        pubsub_unsubscribe(call->services->pubsub, call->client, kind, call->arguments[index]);
+        pubsub_unsubscribe(client_pubsub(call->client), call->client, kind, call->arguments[index]);
         confirm(call, &call->arguments[index], reported_count(call->client, kind));
     }
 }
