@@ -37,6 +37,13 @@ static const struct step {
     {FILE_UNFINISHED, OPERATION_SYNC, "at the sync of a new generation"},
     {FILE_UNFINISHED, OPERATION_RENAME, "at the rename of a new generation"},
     {FILE_DIRECTORY, OPERATION_SYNC, "at a sync of the directory"},
+    {FILE_MEMBER, OPERATION_WRITE, "at a write of a promise"},
+    {FILE_MEMBER, OPERATION_SYNC, "at the sync of a promise"},
+};
+
+enum {
+    MEMBER_STEPS = 2,
+    PLAIN_STEPS = COUNT_OF(steps) - MEMBER_STEPS,
 };
 
 static const char *const fault_names[] = {"", "power cuts", "kills", "EIO", "ENOSPC"};
@@ -49,12 +56,13 @@ unsigned ignored_syncs;
 
 const struct step *step_at_random(void)
 {
-    return &ANY_OF(steps);
+    return &steps[below(PLAIN_STEPS)];
 }
 
 const struct step *step_of_kind(enum file_kind kind)
 {
-    const struct step *step = step_at_random();
+    const struct step *step =
+        kind == FILE_MEMBER ? &steps[PLAIN_STEPS + below(MEMBER_STEPS)] : step_at_random();
     return step->kind == kind ? step : step_of_kind(kind);
 }
 
@@ -67,7 +75,7 @@ const struct step *step_of_operation(enum operation operation)
 void fake_disk_require_coverage(void)
 {
     for (enum fault fault = FAULT_POWER_CUT; fault <= FAULT_NO_SPACE; fault++) {
-        for (size_t index = 0; index < COUNT_OF(steps); index++) {
+        for (size_t index = 0; index < PLAIN_STEPS; index++) {
             tally(fault_names[fault], steps[index].name, 0);
         }
         for (size_t index = 0; index < COUNT_OF(actor_names); index++) {
@@ -92,7 +100,7 @@ static struct handle *handle_at(struct disk *disk, int handle)
 
 static enum file_kind kind_of(const char *name)
 {
-    static const char *const prefixes[] = {"log", "blocks", "checkpoint", "unfinished"};
+    static const char *const prefixes[] = {"log", "blocks", "checkpoint", "unfinished", "member"};
     enum file_kind kind = FILE_LOG;
     while (kind < FILE_DIRECTORY && !slice_starts_with(slice_of(name), slice_of(prefixes[kind]))) {
         kind++;

@@ -8,6 +8,7 @@ enum file_kind {
     FILE_BLOCKS,
     FILE_CHECKPOINT,
     FILE_UNFINISHED, /* The first checkpoint of a generation, as in a full sync. */
+    FILE_MEMBER,
     FILE_DIRECTORY,
 };
 
@@ -39,6 +40,7 @@ enum actor {
 
 /* One kind of operation on one kind of file. */
 struct step;
+/* Only step_of_kind() gives those of FILE_MEMBER, which a plain node never takes. */
 const struct step *step_at_random(void);
 const struct step *step_of_kind(enum file_kind kind);
 const struct step *step_of_operation(enum operation operation);

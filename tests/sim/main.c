@@ -15,7 +15,8 @@ enum {
     REPEAT_ONE_SEED_IN = 64
 };
 
-static const struct scenario *const scenarios[] = {&kills_scenario, &power_loss_scenario};
+static const struct scenario *const scenarios[] = {&group_scenario, &kills_scenario,
+                                                   &power_loss_scenario};
 
 static const char usage[] =
     "Usage: weir-sim SCENARIO [--first SEED] [--seeds COUNT] [OPTION...]\n"
@@ -23,7 +24,7 @@ static const char usage[] =
     "\n"
     "  --replay SEED        run one seed, with a trace\n"
     "  --coverage           print what the seeds reached, and fail if they missed anything\n"
-    "  --ignore-sync CLASS  log, appends, blocks, checkpoint, generation or directory\n"
+    "  --ignore-sync CLASS  log, appends, blocks, checkpoint, generation, member or directory\n"
     "  --expect-failure     succeed only if the checks fail for some seed\n";
 
 struct options {
@@ -38,8 +39,8 @@ struct options {
 
 static bool ignore_sync(const char *name)
 {
-    static const char *const classes[] = {"log",        "blocks",    "checkpoint",
-                                          "generation", "directory", "appends"};
+    static const char *const classes[] = {"log",    "blocks",    "checkpoint", "generation",
+                                          "member", "directory", "appends"};
     for (size_t index = 0; index < COUNT_OF(classes); index++) {
         ignored_syncs |= (unsigned)(strcmp(name, classes[index]) == 0) << index;
     }

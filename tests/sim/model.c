@@ -248,7 +248,8 @@ uint64_t reply_weigh(struct slice reply, const struct owner *owner)
 
 bool reply_is_refusal(struct slice reply)
 {
-    static const char *const refusals[] = {"-NOSPACE", "-EXECABORT", "-LOADING", "-READONLY"};
+    static const char *const refusals[] = {"-NOSPACE", "-EXECABORT", "-LOADING", "-READONLY",
+                                           "-NOREPLICAS"};
     for (size_t index = 0; index < COUNT_OF(refusals) && reply.data[0] == '-'; index++) {
         if (slice_starts_with(reply, slice_of(refusals[index]))) {
             return true;
@@ -264,6 +265,7 @@ void audit_send(const struct owner *owner, struct session *session)
     TRACE("to host %d: an audit of writer %u", session->wire->peer->host, owner->number);
     world.tracing = false;
     session_add(session, none, "MULTI");
+    session_add(session, none, "ROLE");
     session_add(session, none, "SELECT %u", owner->database);
     for (unsigned index = 0; index < KEYS_OF_A_TYPE; index++) {
         unsigned key = owner->number * KEYS_OF_A_TYPE + index;
@@ -286,11 +288,18 @@ static struct findings examine_next(struct slice *rest, const struct owner *owne
     return examine(reply, owner);
 }
 
+bool audit_is_of_primary(struct slice reply)
+{
+    struct token token;
+    return take_token(&reply, &token) && slice_starts_with(reply, SLICE("*3\r\n$6\r\nmaster"));
+}
+
 struct model audit_read(struct slice reply, const struct owner *owner)
 {
     struct model model = {0};
     struct token array;
-    if (!take_token(&reply, &array) || array.type != '*') {
+    struct slice role;
+    if (!take_token(&reply, &array) || array.type != '*' || !take_reply(&reply, &role)) {
         world_fail("the reply to an audit is no array");
     }
     examine_next(&reply, owner);

@@ -72,6 +72,8 @@ bool reply_is_refusal(struct slice reply);
 
 /* An audit reads all of the owner's keys in one transaction, and selects their database. */
 void audit_send(const struct owner *owner, struct session *session);
+/* Whether the server said, in that transaction, that it is a primary. */
+bool audit_is_of_primary(struct slice reply);
 struct model audit_read(struct slice reply, const struct owner *owner);
 
 void model_trace(const struct model *model, const char *label);

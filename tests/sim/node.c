@@ -43,13 +43,16 @@ static bool mentions(struct slice line, const char *words)
 /* A server gets over some faults by itself, and only its log shows that they were there. */
 static void read_log_line(enum log_level level, struct slice line)
 {
-    (void)level;
     const char *name = running ? running->name : "a node";
     if (mentions(line, "Bug in Weir")) {
         fprintf(stderr, "%s: %.*s\n", name, SLICE_UP_TO(line, 1000));
     } else if (!running || !running->disk.fate) {
         TRACE("%s says: %.*s", name, SLICE_UP_TO(line, 1000));
-        if ((mentions(line, "is damaged") || mentions(line, "cannot apply")) &&
+        if (running && running->on_warning && level == LOG_LEVEL_WARNING) {
+            running->on_warning(running, line);
+        }
+        bool is_damage = mentions(line, "is damaged") && !(running && running->may_be_damaged);
+        if ((is_damage || mentions(line, "cannot apply")) &&
             !(running && running->disk.failed_sync)) {
             world_fail("%s logged: %.*s", name, SLICE_UP_TO(line, 400));
         }
@@ -119,6 +122,7 @@ static void stop(struct node *node)
 {
     struct services *services = &node->services;
     tally_work(services);
+    node->stopped_cleanly = node->has_started && !node->disk.fate && !services->failed;
     node->past_full_syncs += services->statistics->full_syncs;
     if (node->disk.fate) {
         host_stop(node->host, node->disk.fate == FAULT_POWER_CUT);
@@ -131,12 +135,12 @@ static void stop(struct node *node)
     host_stop(node->host, node->disk.fate == FAULT_POWER_CUT);
     fake_disk_release(&node->disk);
     TRACE("%s is down", node->name);
-    if (one_in(8)) {
+    if (one_in(8) && !node->may_be_damaged) {
         check_offline(node);
     }
     node->process.life++;
     node->process.frozen_until_us = 0;
-    node->is_up = node->has_finished = node->must_stop = false;
+    node->is_up = node->has_started = node->has_finished = node->must_stop = false;
     if (node->on_stopped) {
         node->on_stopped(node, 0);
     }
@@ -189,6 +193,9 @@ static void run(struct process *process, action *act, void *context, uint64_t ar
     INVARIANT(!running);
     running = node;
     act(context, argument);
+    if (node->on_event && node->has_started) {
+        node->on_event(node, 0);
+    }
     if (node->disk.fate || node->has_finished) {
         stop(node);
     } else if (node->disk.failed_sync && !node->must_stop) {
@@ -228,10 +235,12 @@ static void start(void *context, uint64_t unused)
         .network = network_new(&node->loop),
         .background = background_new(&node->loop),
         .disk = &node->disk.disk,
+        .member_index = node->host,
     };
     node->disk.background = node->services.background;
     node->disk.actor = ACTOR_RECOVERY;
-    if (!services_start(&node->services, &failure)) {
+    node->has_started = services_start(&node->services, &failure);
+    if (!node->has_started) {
         judge_failure(node, &failure);
         node->has_finished = true;
     }

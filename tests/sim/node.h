@@ -27,7 +27,13 @@ struct node {
     int64_t drift_per_thousand;
     /* Called, with the node as its context, whenever it has stopped. */
     action *on_stopped;
+    /* Likewise after all that it does, once it has started, even if that has sealed its fate. */
+    action *on_event;
+    /* Given each warning that it logs. */
+    void (*on_warning)(struct node *node, struct slice line);
     void *owner;
+    bool may_be_damaged; /* A scenario has spoilt its files. */
+    bool stopped_cleanly;
 
     /* For the stand-ins for its edge. */
     struct process process;
@@ -39,6 +45,7 @@ struct node {
     int64_t turn_us;
     uint64_t turn_serial;
     uint64_t past_full_syncs;
+    bool has_started;
     bool has_finished;
     bool must_stop;
 };
@@ -46,8 +53,8 @@ struct node {
 /* `options` are those of the command line, with spaces between them. The node is not started. */
 struct node *node_new(int host, const char *options);
 
-/* A start or a stop that no injected fault explains fails the run. So does a report of damage,
- * and going on after a failed sync. */
+/* A start or a stop that no injected fault explains fails the run. So does a report of damage
+ * that no scenario did, and going on after a failed sync. */
 void node_start(struct node *node);
 
 /* `fate` is a power cut, which a node that is down can have too, or a kill. */

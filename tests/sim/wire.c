@@ -76,7 +76,7 @@ static void arrive(void *context, uint64_t packet)
     if (wire->closed && wire->peer->closed) {
         return;
     }
-    if (network.hosts[wire->host].is_dark ||
+    if (network.hosts[wire->host].is_dark || wire->stalled_until_us > world.now_us ||
         network.blocked_until_us[wire->peer->host][wire->host] > world.now_us) {
         world_after(between(1, RETRANSMIT_US), NULL, arrive, wire, packet);
     } else if (packet == packet_open) {
@@ -204,6 +204,14 @@ void wires_heal(void)
     memset(network.blocked_until_us, 0, sizeof network.blocked_until_us);
 }
 
+static void reset(struct wire *wire)
+{
+    TRACE("RESET between hosts %d and %d", wire->host, wire->peer->host);
+    tally("resets", "of a connection", 1);
+    post(wire, packet_reset);
+    post(wire->peer, packet_reset);
+}
+
 void host_reset_any(int host)
 {
     struct wire *chosen = NULL;
@@ -212,9 +220,35 @@ void host_reset_any(int host)
         chosen = one_in(++count) ? CONTAINER_OF(item, struct wire, link) : chosen;
     }
     if (chosen) {
-        TRACE("RESET between hosts %d and %d", host, chosen->peer->host);
-        tally("resets", "of a connection", 1);
-        post(chosen, packet_reset);
-        post(chosen->peer, packet_reset);
+        reset(chosen);
+    }
+}
+
+void host_harass(int host, int64_t most_us)
+{
+    LIST_FOR_EACH (item, &network.hosts[host].wires) {
+        struct wire *wire = CONTAINER_OF(item, struct wire, link);
+        if (wire->peer->host == CLIENT_HOST || one_in(3)) {
+            continue;
+        }
+        if (!one_in(4)) {
+            struct wire *end = one_in(3) ? wire->peer : wire;
+            TRACE("LOSS on a connection from host %d to host %d", end->peer->host, end->host);
+            tally("losses", "on one connection", 1);
+            end->stalled_until_us = world.now_us + between(1, most_us);
+        }
+        if (!one_in(3)) {
+            reset(wire);
+        }
+    }
+}
+
+void host_reset_all(int host)
+{
+    LIST_FOR_EACH (item, &network.hosts[host].wires) {
+        struct wire *wire = CONTAINER_OF(item, struct wire, link);
+        if (wire->peer->host != CLIENT_HOST) {
+            reset(wire);
+        }
     }
 }

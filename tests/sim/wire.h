@@ -27,6 +27,7 @@ struct wire {
     struct buffer inbox;
     uint64_t taken;
     uint64_t arrived; /* One more than was sent, once the peer's close has arrived too. */
+    int64_t stalled_until_us;
     bool wants_room;
 };
 
@@ -43,6 +44,11 @@ void wires_partition(int from, int to, int64_t duration_us);
 void wires_heal(void);
 /* Resets one of the host's connections, if it has any. */
 void host_reset_any(int host);
+/* Gives each of its connections to other nodes a fate of its own: the loss of what goes one way, a
+ * reset, both or neither. */
+void host_harass(int host, int64_t most_us);
+/* Resets all of its connections to other nodes. */
+void host_reset_all(int host);
 
 struct wire *wire_connect(int from, int to, action *notify, void *owner);
 void wire_close(struct wire *wire);

@@ -17,6 +17,7 @@ struct writer {
     struct workload *workload;
     struct owner owner;
     struct ledger ledger;
+    const struct wire *written; /* The last that errands may have gone on. */
     bool is_auditing;
     bool is_done;
 };
@@ -26,7 +27,6 @@ struct reader {
     struct workload *workload;
     struct writer *subject;
     struct bookmark sent;
-    bool reads_primary;
 };
 
 struct workload {
@@ -34,6 +34,7 @@ struct workload {
     struct writer writers[MOST_WRITERS];
     size_t writer_count;
     struct reader readers[READERS];
+    struct reader visitor;
     struct reader verifier;
     int64_t usual_pause_us;
     bool is_ending;
@@ -68,7 +69,7 @@ static void on_writer_reply(struct session *session, struct slice reply)
             world_fail("writer %u got a wrong reply: %s", writer->owner.number,
                        printable(reply).text);
         }
-    } else if (refused) {
+    } else if (refused || !audit_is_of_primary(reply)) {
         session_close(session);
     } else {
         struct model model = audit_read(reply, &writer->owner);
@@ -77,13 +78,15 @@ static void on_writer_reply(struct session *session, struct slice reply)
                    "lack what was acknowledged or shown, or hold half of an errand");
         }
         writer->is_auditing = false;
+        writer->written = session->wire;
     }
 }
 
-/* Requests on an old connection could still run, until the server has closed its end. */
+/* Requests on an old connection could still run, until the server has closed its end. Once another
+ * member has answered as the primary, they could never be committed. */
 static void reconnect(struct writer *writer)
 {
-    const struct wire *old = writer->session.wire;
+    const struct wire *old = writer->written;
     int host = find_primary(writer->workload);
     if (!old || old->peer->closed || old->peer->host != host) {
         session_open(&writer->session, host);
@@ -104,6 +107,9 @@ static void write_some(void *context, uint64_t unused)
         writer->is_done = true;
         session_close(session);
         return;
+    } else if (workload->options.is_group && one_in(4) &&
+               find_primary(workload) != session->wire->peer->host) {
+        session_close(session);
     } else if (!workload->is_ending && !writer->is_auditing) {
         for (int64_t count = between(1, 3); count && ledger_has_room(&writer->ledger); count--) {
             struct errand errand = errand_at_random(&writer->owner, ledger_base(&writer->ledger));
@@ -122,11 +128,36 @@ static void on_reader_reply(struct session *session, struct slice reply)
         return;
     }
     struct model model = audit_read(reply, &subject->owner);
-    tally("audits", reader->reads_primary ? "of a primary" : "of a replica", 1);
-    if (reader->reads_primary && !ledger_observe(&subject->ledger, reader->sent, &model)) {
-        reject(subject, &model, "were shown in a state that is stale, half done or since lost");
-    } else if (!reader->reads_primary && !ledger_recognises(&subject->ledger, &model)) {
+    bool is_of_primary = audit_is_of_primary(reply);
+    TRACE("host %d answers an audit", session->wire->peer->host);
+    tally("audits", is_of_primary ? "of a primary" : "of a replica", 1);
+    if (is_of_primary) {
+        if (!ledger_observe(&subject->ledger, reader->sent, &model)) {
+            reject(subject, &model, "were shown in a state that is stale, half done or since lost");
+        }
+    } else if (reader->workload->options.is_group) {
+        if (!ledger_observe(&subject->ledger, (struct bookmark){0}, &model)) {
+            reject(subject, &model, "were shown by a replica in a state that was not committed");
+        }
+    } else if (!ledger_recognises(&subject->ledger, &model)) {
         reject(subject, &model, "were shown by a replica in a state that they never had");
+    }
+}
+
+static void begin_reading(struct reader *reader)
+{
+    struct workload *workload = reader->workload;
+    reader->subject = &workload->writers[below(workload->writer_count)];
+    reader->sent = ledger_bookmark(&reader->subject->ledger);
+    audit_send(&reader->subject->owner, &reader->session);
+}
+
+void workload_audit(struct workload *workload, int host)
+{
+    struct reader *visitor = &workload->visitor;
+    if (!workload->is_ending) {
+        session_open(&visitor->session, host);
+        begin_reading(visitor);
     }
 }
 
@@ -144,12 +175,9 @@ static void read_some(void *context, uint64_t unused)
             int host = reader == workload->readers
                            ? primary
                            : (int)below((uint64_t)workload->options.node_count);
-            reader->reads_primary = host == primary;
             session_open(session, host);
         }
-        reader->subject = &workload->writers[below(workload->writer_count)];
-        reader->sent = ledger_bookmark(&reader->subject->ledger);
-        audit_send(&reader->subject->owner, session);
+        begin_reading(reader);
     }
     world_after(between(1, workload->options.duration_us / 4), NULL, read_some, reader, unused);
 }
@@ -179,6 +207,7 @@ static void release_workload(void *memory)
     for (size_t index = 0; index < READERS; index++) {
         session_free(&workload->readers[index].session);
     }
+    session_free(&workload->visitor.session);
     session_free(&workload->verifier.session);
 }
 
@@ -207,6 +236,7 @@ struct workload *workload_start(struct workload_options options)
         world_after(between(1, options.duration_us / 4), NULL, read_some, &workload->readers[index],
                     0);
     }
+    workload->visitor = (struct reader){{on_reader_reply}, workload};
     workload->verifier = (struct reader){{on_verifier_reply}, workload};
     return workload;
 }

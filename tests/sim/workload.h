@@ -12,9 +12,14 @@ struct workload_options {
     int64_t duration_us;
     size_t errands; /* About as many are sent in that time, if nothing goes wrong. */
     bool allows_refusals;
+    /* The primary may change, and what any node shows must last. */
+    bool is_group;
 };
 
 struct workload *workload_start(struct workload_options options);
+
+/* Audits one writer's keys on `host` now. */
+void workload_audit(struct workload *workload, int host);
 
 /* Ends the writing, and runs the world until the primary has accounted for every errand. */
 bool workload_settle(struct workload *workload);

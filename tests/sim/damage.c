@@ -1,0 +1,79 @@
+#include "tests/sim/damage.h"
+
+#include <inttypes.h>
+
+#include "server/storage/generation.h"
+#include "server/storage/member_file.h"
+#include "tests/sim/tally.h"
+
+void damage_wipe(struct node *node)
+{
+    TRACE("%s: WIPED", node->name);
+    tally("directories", "wiped", 1);
+    volume_wipe(&node->disk.volume);
+    node->may_be_damaged = false;
+}
+
+static const struct entry_of_directory *choose_file(const struct node *node, const char *prefix)
+{
+    const struct directory *directory = &node->disk.volume.cached;
+    const struct entry_of_directory *chosen = NULL;
+    uint64_t count = 0;
+    for (size_t index = 0; index < directory->count; index++) {
+        const struct entry_of_directory *entry = &directory->entries[index];
+        if (slice_starts_with(slice_of(entry->name.text), slice_of(prefix)) &&
+            entry->inode->cached.length && one_in(++count)) {
+            chosen = entry;
+        }
+    }
+    return chosen;
+}
+
+static void flip_bit(const struct node *node, const struct entry_of_directory *file,
+                     uint64_t position)
+{
+    char byte = (char)(file->inode->cached.data[position] ^ 1 << below(8));
+    TRACE("%s: DAMAGE to %s at %" PRIu64, node->name, file->name.text, position);
+    inode_write(file->inode, position, (struct slice){&byte, 1});
+    inode_sync(file->inode);
+}
+
+/* Not the space that a segment has set aside. */
+static uint64_t used_length(const struct buffer *bytes)
+{
+    uint64_t length = bytes->length;
+    while (length > 1 && !bytes->data[length - 1]) {
+        length--;
+    }
+    return length;
+}
+
+void damage_file(struct node *node)
+{
+    /* Until a log has its closing mark, damage to its last batch passes for a torn tail. */
+    bool is_log = node->stopped_cleanly && !one_in(4);
+    bool is_record = !is_log && one_in(2);
+    const struct entry_of_directory *file = choose_file(node, is_log      ? "log"
+                                                              : is_record ? MEMBER_FILE_NAME
+                                                                          : CHECKPOINT_NAME);
+    /* With no record it is a plain node's directory, and nothing says that there is another copy.
+     */
+    if (!file || !volume_find(&node->disk.volume, MEMBER_FILE_NAME) || node->may_be_damaged) {
+        return;
+    }
+    node->may_be_damaged = true;
+    tally("damage", is_log ? "to a log" : is_record ? "to promises" : "to a checkpoint", 1);
+    if (!is_log && one_in(4)) {
+        struct file_name name = file->name;
+        TRACE("%s: DAMAGE removes %s", node->name, name.text);
+        volume_rename(&node->disk.volume, name.text, "");
+        volume_sync(&node->disk.volume);
+        return;
+    }
+    uint64_t length = used_length(&file->inode->cached);
+    uint64_t position = below(length);
+    flip_bit(node, file, position);
+    if (is_record && !one_in(3)) {
+        flip_bit(node, file, (position + length / 2) % length); /* In the other copy. */
+    }
+}

@@ -1,0 +1,9 @@
+/* What can befall the files of a member that is down. */
+#pragma once
+
+#include "tests/sim/node.h"
+
+void damage_wipe(struct node *node);
+
+/* Spoils or removes one file, if it has one that will do. */
+void damage_file(struct node *node);

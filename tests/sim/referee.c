@@ -1,0 +1,348 @@
+#include "tests/sim/referee.h"
+
+#include <inttypes.h>
+
+#include "proto/memory.h"
+#include "server/commands/member/state.h"
+#include "tests/sim/model.h"
+#include "tests/sim/tally.h"
+
+enum {
+    MOST_EPOCHS = 512
+};
+
+/* What was last seen of a node. */
+struct dossier {
+    uint64_t epoch;
+    int voted_for;
+    bool votes;
+    bool leads;
+    bool is_excused;
+    uint64_t life;
+    uint64_t end;
+    uint64_t agreed;   /* How much of its log is the committed one. */
+    uint64_t compared; /* How far it could have agreed. */
+    uint64_t vouched;  /* The most that it has ever synced as a voter. */
+};
+
+struct referee {
+    struct cluster *cluster;
+    int members;
+    struct buffer committed; /* The log, from offset 0. */
+    uint64_t unseen;         /* Its bytes are not known below this. */
+    struct dossier dossiers[MOST_NODES];
+    uint64_t latest_epoch; /* That has had a primary. */
+    struct epoch {
+        const struct node *primary;
+        uint64_t start;
+        uint64_t commit;
+        int candidates;
+    } epochs[MOST_EPOCHS];
+};
+
+static void release_referee(void *memory)
+{
+    buffer_free(&((struct referee *)memory)->committed);
+}
+
+struct referee *referee_new(struct cluster *cluster, int members)
+{
+    struct referee *referee = world_allocate(sizeof *referee, release_referee);
+    referee->cluster = cluster;
+    referee->members = members;
+    for (int host = 0; host < members; host++) {
+        referee->dossiers[host].voted_for = NOBODY;
+    }
+    return referee;
+}
+
+bool node_leads(const struct node *node)
+{
+    return node->is_up && node->services.member && node->services.member->leads;
+}
+
+bool node_votes(const struct node *node)
+{
+    return node->is_up && node->services.member &&
+           node->services.member->quorum.record.standing == STANDING_VOTER;
+}
+
+static uint64_t smaller(uint64_t left, uint64_t right)
+{
+    return left < right ? left : right;
+}
+
+/* Moves `agreed` towards `limit`. Beyond what is committed, the node's bytes become so. */
+static void compare_log(struct referee *referee, const struct node *node, uint64_t limit)
+{
+    const struct byte_log *log = &node->services.replication->log;
+    struct buffer *committed = &referee->committed;
+    uint64_t *agreed = &referee->dossiers[node->host].agreed;
+    struct log_cursor cursor = {0};
+    struct failure failure;
+    /* What a snapshot stands for is left to the audits, even if it was committed only later. */
+    uint64_t start = byte_log_start(log) > referee->unseen ? byte_log_start(log) : referee->unseen;
+    if (*agreed < start) {
+        *agreed = smaller(start, limit);
+    }
+    while (committed->length < *agreed) {
+        buffer_append_byte(committed, 0);
+        referee->unseen = committed->length;
+    }
+    while (*agreed < limit) {
+        struct slice piece;
+        if (!byte_log_read(log, &cursor, *agreed, &piece, &failure)) {
+            if (node->may_be_damaged) {
+                *agreed = smaller(limit, committed->length);
+            }
+            break;
+        }
+        piece.length = smaller(piece.length, limit - *agreed);
+        size_t known = smaller(piece.length, committed->length - *agreed);
+        if (known && memcmp(piece.data, committed->data + *agreed, known) != 0) {
+            /* The part that is the same may be all that a cut leaves. */
+            for (const char *byte = piece.data; *byte == committed->data[*agreed]; byte++) {
+                ++*agreed;
+            }
+            break;
+        }
+        buffer_append(committed, slice_after(piece, known));
+        *agreed += piece.length;
+    }
+    log_cursor_close(&cursor);
+}
+
+static void follow_log(struct referee *referee, const struct node *node)
+{
+    const struct byte_log *log = &node->services.replication->log;
+    struct dossier *dossier = &referee->dossiers[node->host];
+    uint64_t limit = smaller(byte_log_end(log), referee->committed.length);
+    dossier->agreed = smaller(dossier->agreed, limit);
+    if (dossier->agreed < limit &&
+        (dossier->compared != limit || dossier->end != byte_log_end(log) ||
+         dossier->agreed < byte_log_start(log))) {
+        compare_log(referee, node, limit);
+    }
+    dossier->compared = limit;
+    dossier->end = byte_log_end(log);
+}
+
+static bool could_vote_for(const struct node *voter, const struct node *candidate)
+{
+    if (!node_votes(voter)) {
+        return false;
+    }
+    struct log_rank own = member_facts(voter->services.member).log;
+    struct log_rank other = member_facts(candidate->services.member).log;
+    return own.epoch != other.epoch ? own.epoch < other.epoch : own.length <= other.length;
+}
+
+/* Nobody who lacks a committed byte may be able to win an election. */
+static void check_candidates(struct referee *referee)
+{
+    struct node **nodes = referee->cluster->nodes;
+    for (int host = 0; host < referee->members; host++) {
+        if (!node_votes(nodes[host])) {
+            continue;
+        }
+        follow_log(referee, nodes[host]);
+        if (referee->dossiers[host].agreed == referee->committed.length) {
+            continue;
+        }
+        int votes = 0;
+        for (int voter = 0; voter < referee->members; voter++) {
+            votes += could_vote_for(nodes[voter], nodes[host]);
+        }
+        if (votes > referee->members / 2) {
+            world_fail("%s could win an election without all that is committed", nodes[host]->name);
+        }
+    }
+}
+
+static void check_succession(const struct referee *referee, uint64_t earlier, uint64_t later)
+{
+    const struct epoch *successor = &referee->epochs[later];
+    if (successor->primary && successor->start < referee->epochs[earlier].commit) {
+        world_fail("%s leads epoch %" PRIu64 " without all that epoch %" PRIu64 " committed",
+                   successor->primary->name, later, earlier);
+    }
+}
+
+static unsigned watch_commit(struct referee *referee, const struct node *node)
+{
+    const struct dossier *dossier = &referee->dossiers[node->host];
+    struct epoch *epoch = &referee->epochs[dossier->epoch];
+    uint64_t commit = node->services.replication->settled;
+    if (!dossier->leads || commit <= referee->committed.length) {
+        return 0;
+    }
+    TRACE("%s has committed up to %" PRIu64, node->name, commit);
+    unsigned milestones = epoch->commit ? 0 : MILESTONE_COMMITTED;
+    epoch->commit = commit;
+    compare_log(referee, node, commit);
+    int vouchers = 0;
+    for (int host = 0; host < referee->members; host++) {
+        vouchers += referee->dossiers[host].vouched >= commit;
+    }
+    if (vouchers <= referee->members / 2) {
+        world_fail("%s committed what no majority of voters has synced", node->name);
+    }
+    for (uint64_t later = dossier->epoch + 1; later <= referee->latest_epoch; later++) {
+        check_succession(referee, dossier->epoch, later);
+    }
+    if (!node->disk.fate) {
+        check_candidates(referee);
+    }
+    return milestones;
+}
+
+static unsigned watch_promises(struct referee *referee, const struct node *node)
+{
+    struct dossier *dossier = &referee->dossiers[node->host];
+    const struct quorum_record *record = &node->services.member->quorum.record;
+    bool same_epoch = record->epoch == dossier->epoch;
+    bool new_vote =
+        record->voted_for >= 0 && !(same_epoch && record->voted_for == dossier->voted_for);
+    unsigned milestones = new_vote && !dossier->is_excused ? MILESTONE_VOTED : 0;
+    if (dossier->votes &&
+        (!node_votes(node) || record->epoch < dossier->epoch ||
+         (same_epoch && dossier->voted_for != NOBODY && record->voted_for != dossier->voted_for))) {
+        world_fail("%s has forgotten a promise of epoch %" PRIu64, node->name, dossier->epoch);
+    }
+    if (milestones && record->voted_for == node->host) {
+        tally("votes", "split", ++referee->epochs[record->epoch].candidates == 2);
+    }
+    if (node_votes(node) && !dossier->votes) {
+        tally("rejoins", referee->committed.length ? "of a formed group" : "during formation",
+              dossier->is_excused);
+        dossier->is_excused = false;
+        milestones |= MILESTONE_JOINED;
+    }
+    dossier->votes = node_votes(node);
+    dossier->epoch = record->epoch;
+    dossier->voted_for = record->voted_for;
+    return milestones;
+}
+
+static unsigned watch_office(struct referee *referee, const struct node *node)
+{
+    struct dossier *dossier = &referee->dossiers[node->host];
+    struct epoch *epoch = &referee->epochs[dossier->epoch];
+    if (dossier->leads == node_leads(node)) {
+        return 0;
+    }
+    dossier->leads = node_leads(node);
+    if (!dossier->leads) {
+        tally("primaries", "deposed", 1);
+        return MILESTONE_DEPOSED;
+    }
+    tally("primaries", referee->members == 3 ? "elected by three" : "elected by five", 1);
+    if (epoch->primary) {
+        world_fail("%s and %s have both won epoch %" PRIu64, epoch->primary->name, node->name,
+                   dossier->epoch);
+    }
+    epoch->primary = node;
+    epoch->start = history_current(&node->services.replication->log.history)->start;
+    for (uint64_t earlier = 1; earlier < dossier->epoch; earlier++) {
+        check_succession(referee, earlier, dossier->epoch);
+    }
+    if (dossier->epoch > referee->latest_epoch) {
+        referee->latest_epoch = dossier->epoch;
+        referee->cluster->primary = node->host;
+    }
+    return MILESTONE_ELECTED;
+}
+
+unsigned referee_watch(struct referee *referee, struct node *node)
+{
+    struct dossier *dossier = &referee->dossiers[node->host];
+    const struct replication *replication = node->services.replication;
+    const struct member *member = node->services.member;
+    if (dossier->life != node->process.life) {
+        dossier->life = node->process.life;
+        dossier->leads = false;
+        dossier->compared = 0;
+    }
+    if (member && member->quorum.record.epoch >= MOST_EPOCHS) {
+        world_fail("the elections do not end");
+        return 0;
+    }
+    if (node_votes(node) && byte_log_synced(&replication->log) > dossier->vouched) {
+        dossier->vouched = byte_log_synced(&replication->log);
+    }
+    follow_log(referee, node);
+    /* A node that is dying can still leave word of a commit on its disk. */
+    unsigned milestones = watch_commit(referee, node);
+    if (node->disk.fate || node->services.failed) {
+        return 0;
+    }
+    if (replication_settled(replication) > dossier->agreed) {
+        world_fail("%s takes its log for committed up to %" PRIu64
+                   ", but it is only up to %" PRIu64,
+                   node->name, replication_settled(replication), dossier->agreed);
+    }
+    if (member) {
+        milestones |= watch_promises(referee, node);
+        milestones |= watch_office(referee, node);
+    }
+    if (milestones & ~(unsigned)MILESTONE_COMMITTED) {
+        check_candidates(referee);
+    }
+    return milestones;
+}
+
+void referee_excuse(struct referee *referee, int host)
+{
+    referee->dossiers[host].is_excused = true;
+    referee->dossiers[host].votes = false;
+}
+
+bool referee_can_excuse(const struct referee *referee, int host)
+{
+    int excused = 1;
+    for (int other = 0; other < referee->members; other++) {
+        excused += other != host && referee->dossiers[other].is_excused;
+    }
+    return excused <= referee->members / 2;
+}
+
+struct probe {
+    struct session session;
+    const struct referee *referee;
+    uint64_t committed;
+};
+
+static void on_probe_reply(struct session *session, struct slice reply)
+{
+    const struct probe *probe = CONTAINER_OF(session, struct probe, session);
+    struct token token = {0};
+    if (audit_is_of_primary(reply)) {
+        while (token.type != ':' && take_token(&reply, &token)) {
+        }
+        uint64_t offset = (uint64_t)token.number;
+        tally("probes", "that a primary answered", 1);
+        if (offset < probe->committed || offset > probe->referee->committed.length) {
+            world_fail("host %d answered a read as the primary at offset %" PRIu64 ", which is %s",
+                       session->wire->peer->host, offset,
+                       offset < probe->committed ? "stale" : "not committed");
+        }
+    }
+    session_close(session);
+}
+
+static void release_probe(void *memory)
+{
+    session_free(&((struct probe *)memory)->session);
+}
+
+void referee_probe(struct referee *referee, int host)
+{
+    struct probe *probe = world_allocate(sizeof *probe, release_probe);
+    *probe = (struct probe){{on_probe_reply}, referee, referee->committed.length};
+    session_open(&probe->session, host);
+    session_add(&probe->session, SLICE(""), "MULTI");
+    session_add(&probe->session, SLICE(""), "ROLE");
+    session_add(&probe->session, SLICE(""), "GET k0");
+    session_add(&probe->session, SLICE(""), "EXEC");
+    session_send(&probe->session);
+}

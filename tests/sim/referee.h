@@ -1,0 +1,34 @@
+/* Looks into the nodes of a group after each event, and fails the run as soon as safety is gone,
+ * without waiting for the faults that would show it to a client. */
+#pragma once
+
+#include "tests/sim/cluster.h"
+
+/* What an event has just done to a member. */
+enum milestone {
+    MILESTONE_VOTED = 1 << 0,
+    MILESTONE_ELECTED = 1 << 1,
+    MILESTONE_COMMITTED = 1 << 2, /* For the first time in its epoch. */
+    MILESTONE_DEPOSED = 1 << 3,
+    MILESTONE_JOINED = 1 << 4, /* It has come to vote. */
+};
+
+/* The first `members` nodes are the group. Keeps `cluster->primary` at the latest winner. */
+struct referee *referee_new(struct cluster *cluster, int members);
+
+/* Returns the milestones. */
+unsigned referee_watch(struct referee *referee, struct node *node);
+
+/* A member that is down has lost its files, or has had them damaged. */
+void referee_excuse(struct referee *referee, int host);
+
+/* Whether that could happen to it now, and leave a majority with its promises. */
+bool referee_can_excuse(const struct referee *referee, int host);
+
+/* Reads from a node. If it answers as a primary, it must not be behind what is committed now, nor
+ * ahead of what is committed by then. */
+void referee_probe(struct referee *referee, int host);
+
+/* Whether it takes itself for the primary. */
+bool node_leads(const struct node *node);
+bool node_votes(const struct node *node);
