@@ -35,7 +35,9 @@ static void ask_next(struct upstream *upstream, struct buffer *out)
 void upstream_start(struct upstream *upstream, const struct upstream_options *options,
                     struct buffer *out)
 {
-    *upstream = (struct upstream){.offered_id = options->id != NULL, .offset = options->offset};
+    *upstream = (struct upstream){.offered_id = options->id != NULL,
+                                  .offset = options->offset,
+                                  .promotes = options->promotes};
     struct buffer *handshake = &upstream->handshake;
     char digits[NUMBER_TEXT_SIZE];
     APPEND_COMMAND(handshake, SLICE("PING"));
@@ -63,7 +65,9 @@ void upstream_start(struct upstream *upstream, const struct upstream_options *op
     if (options->id) {
         upstream->id = *options->id;
         struct slice next = {digits, number_format_unsigned(options->offset + 1, digits)};
-        APPEND_COMMAND(handshake, SLICE("PSYNC"), slice_of(options->id->text), next);
+        struct slice words[] = {SLICE("PSYNC"), slice_of(options->id->text), next,
+                                SLICE("FAILOVER")};
+        resp_append_command(handshake, words, options->promotes ? 4 : 3);
     } else {
         APPEND_COMMAND(handshake, SLICE("PSYNC"), SLICE("?"), SLICE("-1"));
     }
@@ -119,7 +123,7 @@ static enum upstream_event on_psync_reply(struct upstream *upstream, struct slic
         }
         upstream->phase = UPSTREAM_STREAMING;
         return UPSTREAM_CONTINUED;
-    } else if (slice_starts_with(line, SLICE("-ERR"))) {
+    } else if (slice_starts_with(line, SLICE("-ERR")) && !upstream->promotes) {
         APPEND_COMMAND(out, SLICE("SYNC"));
         upstream->uses_sync = true;
         upstream->offset = 0;

@@ -13,6 +13,7 @@ struct upstream_options {
     struct member_link member;
     const struct replication_id *id; /* NULL asks for a full sync. */
     uint64_t offset;
+    bool promotes; /* Asks the other end, a replica of ours, to become the primary. */
 };
 
 enum upstream_phase {
@@ -41,6 +42,7 @@ struct upstream {
         READS_TO_MARK,
     } step;
     bool offered_id;
+    bool promotes;
     uint64_t snapshot_left;
     char mark[REPLICATION_ID_LENGTH];
     struct run_scanner scanner;

@@ -252,6 +252,11 @@ void member_ask_for_handover(struct member *member, int target, int64_t wait_ms)
     member->handover_wait_ms = wait_ms;
 }
 
+void member_ask_to_keep(struct member *member)
+{
+    member->wants_to_keep = true;
+}
+
 bool member_is_listed(const struct member *member, struct slice host, int64_t port)
 {
     const struct members *members = &member->record.members;

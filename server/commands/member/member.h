@@ -87,6 +87,9 @@ enum {
  * other member it asks for this node to lead. */
 void member_ask_for_handover(struct member *member, int target, int64_t wait_ms);
 
+/* Abandons a handover, after the run. */
+void member_ask_to_keep(struct member *member);
+
 /* INFO's lines, and its master_failover_state. */
 void member_describe(const struct member *member, struct buffer *out);
 const char *member_failover_state(const struct member *member);

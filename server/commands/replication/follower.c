@@ -82,6 +82,7 @@ static void dial(struct follower *follower)
         .id =
             history->is_private || follower->needs_full_sync ? NULL : &history_current(history)->id,
         .offset = replication_offset(replication),
+        .promotes = replication->failover.state != FAILOVER_NONE,
     };
     if (follower->own) {
         options.password = member_password(settings);
@@ -428,6 +429,10 @@ size_t follower_receive(struct follower *follower, struct slice input)
         struct slice bytes = {0};
         enum upstream_event event =
             upstream_step(&follower->upstream, &rest, &bytes, output(follower), &failure);
+        bool accepted = follower->upstream.phase != UPSTREAM_HANDSHAKE;
+        if (accepted || event != UPSTREAM_WAITS) {
+            failover_on_answer(follower->replication, accepted);
+        }
         if (!handle(follower, event, bytes, &failure)) {
             bool cheap = follower->own || event == UPSTREAM_BUSY ||
                          follower->upstream.phase == UPSTREAM_HANDSHAKE;

@@ -267,12 +267,33 @@ static void drop_earlier_link(const struct replica *replica)
     }
 }
 
-static bool may_sync(struct call *call, int64_t *next)
+static bool asks_for_promotion(const struct call *call)
 {
-    if (call->count > 3 && slice_is(call->arguments[3], "failover")) {
+    return call->count > 3 && slice_is(call->arguments[3], "failover");
+}
+
+static bool may_be_promoted(struct call *call)
+{
+    const struct replication *replication = call->services->replication;
+    if (!replication->follower) {
         return call_error(call, "ERR PSYNC FAILOVER can't be sent to a master.");
     }
-    if (replication_is_stale(call->services->replication)) {
+    if (call->services->member) {
+        return call_error(call, "ERR A member of a group leads only when the group elects it");
+    }
+    return slice_is(call->arguments[1], history_current(&replication->log.history)->id.text) ||
+           call_error(call, "ERR PSYNC FAILOVER replid must match my replid.");
+}
+
+static bool may_sync(struct call *call, int64_t *next)
+{
+    if (asks_for_promotion(call) && !may_be_promoted(call)) {
+        return false;
+    }
+    if (call->services->replication->failover.state != FAILOVER_NONE) {
+        return call_error(call, "NOMASTERLINK Can't SYNC while failing over");
+    }
+    if (!asks_for_promotion(call) && replication_is_stale(call->services->replication)) {
         return call_error(call, "NOMASTERLINK Can't SYNC while not connected with my master");
     }
     if (outbox_unsent(connection_outbox(call->client->connection))) {
@@ -286,6 +307,10 @@ void command_psync(struct call *call)
     int64_t next = 0;
     if (!may_sync(call, &next) || !group_allows_sync(call)) {
         return;
+    }
+    if (asks_for_promotion(call)) {
+        replication_ask_for_role(call->services->replication, SLICE(""), 0);
+        replication_settle_role(call->services->replication);
     }
     struct replica *replica = replica_of(call->client);
     struct failure cause = {"it asked for one"};
@@ -543,6 +568,40 @@ bool replicas_lack(const struct replicas *replicas, uint64_t offset)
         const struct replica *replica = replica_at(item);
         uint64_t reached = replica->said.uses_sync ? replica->offset : replica->said.acknowledged;
         if (replica->state == REPLICA_ONLINE && reached < offset) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_at(const struct replica *replica, struct slice host, int64_t port)
+{
+    return port && replica->said.announced_port == port && slice_is(host, host_of(replica));
+}
+
+bool replicas_have(const struct replicas *replicas, struct slice host, int64_t port, bool *online)
+{
+    bool found = false;
+    *online = false;
+    LIST_FOR_EACH (item, &replicas->all) {
+        if (is_at(replica_at(item), host, port)) {
+            found = true;
+            *online |= counts(replica_at(item));
+        }
+    }
+    return found;
+}
+
+bool replicas_find_at(const struct replicas *replicas, uint64_t offset,
+                      struct member_address *address)
+{
+    LIST_FOR_EACH (item, &replicas->all) {
+        const struct replica *replica = replica_at(item);
+        bool wanted = address->host[0] ? is_at(replica, slice_of(address->host), address->port)
+                                       : replica->said.announced_port != 0;
+        if (wanted && counts(replica) && replica->said.acknowledged >= offset) {
+            *address = (struct member_address){.port = (int)replica->said.announced_port};
+            memcpy(address->host, host_of(replica), strnlen(host_of(replica), MOST_HOST_BYTES));
             return true;
         }
     }

@@ -1,6 +1,7 @@
 /* The replicas that follow this node. Each is a cursor into the one log. */
 #pragma once
 
+#include "replication/quorum/members.h"
 #include "server/commands/call.h"
 #include "server/commands/replication/replication.h"
 
@@ -32,6 +33,14 @@ size_t replicas_count_synced(const struct replicas *replicas, uint64_t offset);
 
 /* Whether one that follows the log may still lack some of it before `offset`. */
 bool replicas_lack(const struct replicas *replicas, uint64_t offset);
+
+/* Whether one is listed at that address, and if so whether it follows the log. */
+bool replicas_have(const struct replicas *replicas, struct slice host, int64_t port, bool *online);
+
+/* Whether the one at `address` has acknowledged `offset`. An address with no host matches any, and
+ * is filled in. */
+bool replicas_find_at(const struct replicas *replicas, uint64_t offset,
+                      struct member_address *address);
 
 /* The first byte that some replica has yet to be sent, or UINT64_MAX. */
 uint64_t replicas_oldest_offset(const struct replicas *replicas);

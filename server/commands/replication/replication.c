@@ -15,6 +15,7 @@
 #include "server/commands/replication/replicas.h"
 #include "server/commands/replication/state.h"
 #include "server/commands/replication/wait.h"
+#include "server/commands/settings_store.h"
 #include "server/commands/suspension.h"
 #include "server/net/connection.h"
 
@@ -233,6 +234,13 @@ static void dismiss_suspended(struct services *services)
     }
 }
 
+void replication_ask_for_role(struct replication *replication, struct slice host, int port)
+{
+    const struct settings_store *store = replication->services->settings_store;
+    store->set_primary(store->context, host, port);
+    replication->role_is_due = true;
+}
+
 void replication_settle_role(struct replication *replication)
 {
     if (!replication->role_is_due) {
@@ -300,8 +308,10 @@ void replication_tick(struct replication *replication)
 
 void replication_end_batch(struct replication *replication)
 {
+    failover_turn(replication);
+    /* A failover waits for the log's end to be acknowledged, so that must stand still. */
     if (replication->acknowledgements_are_due && !replication->follower &&
-        replicas_count(replication->replicas)) {
+        replication->failover.state == FAILOVER_NONE && replicas_count(replication->replicas)) {
         replication_append(replication,
                            SLICE("*3\r\n$8\r\nREPLCONF\r\n$6\r\nGETACK\r\n$1\r\n*\r\n"), 0);
     }
@@ -391,7 +401,9 @@ void replication_describe(const struct replication *replication, struct buffer *
                   "repl_backlog_size:%" PRId64 "\r\n"
                   "repl_backlog_first_byte_offset:%" PRIu64 "\r\n"
                   "repl_backlog_histlen:%" PRIu64 "\r\n",
-                  member ? member_failover_state(member) : "no-failover", current->id.text,
+                  member ? member_failover_state(member)
+                         : failover_state_name(&replication->failover),
+                  current->id.text,
                   branched ? current[-1].id.text : "0000000000000000000000000000000000000000", end,
                   branched ? (int64_t)current->start + 1 : -1, settings->repl_backlog_size,
                   start + 1, end - start);

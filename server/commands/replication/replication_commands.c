@@ -7,7 +7,6 @@
 #include "server/commands/replication/replicas.h"
 #include "server/commands/replication/state.h"
 #include "server/commands/replication/wait.h"
-#include "server/commands/settings_store.h"
 
 /* Sentinel sends both forms, and reads the outcome from INFO. */
 static void steer_member(struct call *call, struct slice host, int64_t port)
@@ -29,6 +28,10 @@ static void command_replicaof(struct call *call)
     const struct settings *settings = call->settings;
     struct slice host = call->arguments[1];
     int64_t port = 0;
+    if (call->services->replication->failover.state != FAILOVER_NONE) {
+        call_error(call, "ERR REPLICAOF not allowed while failing over.");
+        return;
+    }
     if (slice_is(host, "no") && slice_is(call->arguments[2], "one")) {
         host = SLICE("");
     } else if (!number_parse(call->arguments[2], &port) || port < 0 || port > UINT16_MAX) {
@@ -46,9 +49,7 @@ static void command_replicaof(struct call *call)
         reply_status(call->reply, "OK Already connected to specified master");
         return;
     }
-    const struct settings_store *store = call_settings_store(call);
-    store->set_primary(store->context, host, (int)port);
-    call->services->replication->role_is_due = true;
+    replication_ask_for_role(call->services->replication, host, (int)port);
     reply_ok(call->reply);
 }
 
@@ -115,6 +116,13 @@ static const struct command commands[] = {
      command_replicaof,
      "<host port>|<NO ONE>",
      "The old name of REPLICAOF."},
+    {"failover",
+     -1,
+     ADMIN | COMMAND_STALE,
+     {0},
+     command_failover,
+     "[TO host port [FORCE]] [ABORT] [TIMEOUT milliseconds]",
+     "Hands the primary's role to a replica that has caught up."},
     {"role",
      1,
      COMMAND_NOSCRIPT | ANY_TIME | COMMAND_FAST | COMMAND_DANGEROUS,

@@ -4,6 +4,7 @@
 
 #include "replication/log/byte_log.h"
 #include "replication/log/gate.h"
+#include "server/commands/replication/failover.h"
 #include "server/commands/replication/replication.h"
 #include "server/storage/checkpoint.h"
 
@@ -28,6 +29,7 @@ struct replication {
     struct replay *replay;
     struct follower *follower; /* NULL on a primary. */
     struct replicas *replicas;
+    struct failover failover;
     struct list waiting; /* The clients in WAIT and WAITAOF. */
     uint64_t reviewed_synced;
 };
@@ -61,6 +63,9 @@ void replication_head_at(struct replication *replication, const struct rdb_posit
 /* The data has been replaced with that at `head`. Takes over `segments`, which may be NULL. */
 void replication_restart(struct replication *replication, const struct checkpoint_head *head,
                          struct segments *segments);
+
+/* An empty `host` makes this a primary. It takes effect in replication_settle_role(). */
+void replication_ask_for_role(struct replication *replication, struct slice host, int port);
 
 /* Has any full sync that is coming in start again. */
 void replication_abandon_sync(struct replication *replication);
