@@ -1,0 +1,99 @@
+"""Real Sentinels drive a group whose own detector waits."""
+
+import time
+
+from harness import (
+    REDIS_88,
+    Group,
+    Kind,
+    Node,
+    Servers,
+    is_error,
+    wait_until,
+)
+from sentinels import NAME, Writer, instances, primary_port, start_sentinels
+
+EXTERNAL = ("--failover-detector", "external")
+
+
+def wait_for_agreement(group: Group, sentinels: list[Node]) -> Node:
+    wait_until(
+        lambda: {primary_port(each) for each in sentinels} == {group.primary().port},
+        lambda: "\n".join(node.log_tail(25) for node in (*sentinels, *group.nodes)),
+    )
+    return group.settle()
+
+
+def test_sentinels_replace_a_killed_primary(servers: Servers, peer_kind: Kind) -> None:
+    group = Group(servers, *EXTERNAL).start()
+    old = group.primary()
+    outsider = servers.replica_of(old, "--replica-priority", 1, kind=peer_kind)
+    sentinels = start_sentinels(servers, peer_kind, old, replicas=2)
+    with Writer([each.port for each in sentinels]) as writer:
+        writer.wait_for_progress()
+        old.kill()
+        new = wait_for_agreement(group, sentinels)
+        writer.wait_for_progress()
+        old.start()
+        assert group.settle() is new
+    writer.assert_held_by(new)
+    group.assert_same_data()
+    assert outsider.info("replication")["role"] == "slave"
+    assert str(outsider.port) not in {each["port"] for each in instances(sentinels[0], "REPLICAS")}
+
+
+def test_a_choice_that_is_behind_loses_nothing(servers: Servers) -> None:
+    group = Group(servers, *EXTERNAL).start()
+    old, (behind, ahead) = group.primary(), group.replicas()
+    assert behind.call("CONFIG", "SET", "replica-priority", 1) == "OK"
+    sentinels = start_sentinels(servers, REDIS_88, old, replicas=2)
+    with Writer([each.port for each in sentinels]) as writer:
+        writer.wait_for_progress()
+        behind.kill()
+        writer.wait_for_progress(100)
+        old.kill()
+        behind.start("--replica-priority", 1)
+        offsets = [int(node.info("replication")["master_repl_offset"]) for node in (behind, ahead)]
+        assert offsets[0] < offsets[1]
+        assert wait_for_agreement(group, sentinels) is behind
+        writer.wait_for_progress()
+    writer.assert_held_by(behind)
+    group.assert_same_data()
+
+
+def test_sentinels_move_a_live_primary_and_replace_a_frozen_one(servers: Servers) -> None:
+    group = Group(servers, *EXTERNAL).start()
+    first = group.primary()
+    sentinels = start_sentinels(servers, REDIS_88, first, replicas=2)
+    with Writer([each.port for each in sentinels]) as writer:
+        writer.wait_for_progress()
+        assert sentinels[0].call("SENTINEL", "FAILOVER", NAME) == "OK"
+        wait_until(lambda: all("+switch-master" in each.log() for each in sentinels))
+        second = wait_for_agreement(group, sentinels)
+        assert second is not first
+        writer.wait_for_progress()
+        second.pause()
+        third = group.primary([node for node in group.nodes if node is not second])
+        writer.wait_for_progress()
+        second.resume()
+        assert wait_for_agreement(group, sentinels) is third
+    writer.assert_held_by(third)
+    group.assert_same_data()
+
+
+def test_with_no_sentinel_the_members_wait_to_be_asked(servers: Servers) -> None:
+    group = Group(servers, *EXTERNAL).start()
+    old, replicas = group.primary(), group.replicas()
+    assert old.call("SET", "k", "v") == "OK"
+    old.kill()
+    for node in replicas:
+        assert node.call("CONFIG", "SET", "failover-timeout", 100) == "OK"
+    until = time.monotonic() + 1
+    while time.monotonic() < until:
+        assert all(is_error(node.call("SET", "k", "early"), "READONLY") for node in replicas)
+        time.sleep(0.02)
+    for node in replicas:
+        assert node.call("CONFIG", "SET", "failover-timeout", 500) == "OK"
+    assert replicas[0].call("REPLICAOF", "NO", "ONE") == "OK"
+    wait_until(lambda: group.primary() is replicas[0])
+    assert replicas[0].call("GET", "k") == b"v"
