@@ -19,6 +19,8 @@ struct dossier {
     bool leads;
     bool is_excused;
     uint64_t life;
+    uint64_t hands_over_in; /* An epoch. */
+    uint64_t log_epoch;
     uint64_t end;
     uint64_t agreed;   /* How much of its log is the committed one. */
     uint64_t compared; /* How far it could have agreed. */
@@ -59,6 +61,11 @@ struct referee *referee_new(struct cluster *cluster, int members)
 bool node_leads(const struct node *node)
 {
     return node->is_up && node->services.member && node->services.member->leads;
+}
+
+int node_vote(const struct node *node)
+{
+    return node->services.member->quorum.record.voted_for;
 }
 
 bool node_votes(const struct node *node)
@@ -127,14 +134,21 @@ static void follow_log(struct referee *referee, const struct node *node)
     dossier->end = byte_log_end(log);
 }
 
+/* After a power cut, if need be, which leaves it only what it has synced. */
 static bool could_vote_for(const struct node *voter, const struct node *candidate)
 {
     if (!node_votes(voter)) {
         return false;
     }
-    struct log_rank own = member_facts(voter->services.member).log;
-    struct log_rank other = member_facts(candidate->services.member).log;
-    return own.epoch != other.epoch ? own.epoch < other.epoch : own.length <= other.length;
+    const struct byte_log *log = &voter->services.replication->log;
+    uint64_t synced = byte_log_synced(log);
+    const struct era *era = history_current(&log->history);
+    while (era > log->history.eras && era_reached_at(era) > synced && synced < byte_log_end(log)) {
+        era--;
+    }
+    const struct byte_log *other = &candidate->services.replication->log;
+    uint64_t other_epoch = history_current(&other->history)->epoch;
+    return era->epoch != other_epoch ? era->epoch < other_epoch : synced <= byte_log_end(other);
 }
 
 /* Nobody who lacks a committed byte may be able to win an election. */
@@ -228,6 +242,9 @@ static unsigned watch_office(struct referee *referee, const struct node *node)
 {
     struct dossier *dossier = &referee->dossiers[node->host];
     struct epoch *epoch = &referee->epochs[dossier->epoch];
+    if (node->services.member->quorum.handover == HANDOVER_SENT) {
+        dossier->hands_over_in = dossier->epoch;
+    }
     if (dossier->leads == node_leads(node)) {
         return 0;
     }
@@ -241,6 +258,10 @@ static unsigned watch_office(struct referee *referee, const struct node *node)
         world_fail("%s and %s have both won epoch %" PRIu64, epoch->primary->name, node->name,
                    dossier->epoch);
     }
+    const struct node *previous = referee->cluster->nodes[referee->cluster->primary];
+    tally("handovers", "completed",
+          referee->dossiers[previous->host].hands_over_in + 1 == dossier->epoch &&
+              dossier->epoch > 1);
     epoch->primary = node;
     epoch->start = history_current(&node->services.replication->log.history)->start;
     for (uint64_t earlier = 1; earlier < dossier->epoch; earlier++) {
@@ -285,7 +306,9 @@ unsigned referee_watch(struct referee *referee, struct node *node)
         milestones |= watch_promises(referee, node);
         milestones |= watch_office(referee, node);
     }
-    if (milestones & ~(unsigned)MILESTONE_COMMITTED) {
+    uint64_t log_epoch = history_current(&replication->log.history)->epoch;
+    if (milestones || log_epoch != dossier->log_epoch) {
+        dossier->log_epoch = log_epoch;
         check_candidates(referee);
     }
     return milestones;

@@ -32,3 +32,5 @@ void referee_probe(struct referee *referee, int host);
 /* Whether it takes itself for the primary. */
 bool node_leads(const struct node *node);
 bool node_votes(const struct node *node);
+/* The host that a member which is up has voted for in its epoch, if that is not negative. */
+int node_vote(const struct node *node);

@@ -19,6 +19,10 @@ struct trial {
     int64_t usual_calm_us;
     /* Chance alone seldom strikes in the middle of an election, so some faults wait for one. */
     int ambushes;
+    /* So many more winners are killed before they can send their opening notes, and each is kept
+     * down until the next has won. That leaves logs with tails of several epochs. */
+    int short_reigns;
+    struct node *benched;
     uint64_t harm_one_in; /* Of the starts of a member. */
     bool is_doomed[MOST_NODES];
     bool is_healed;
@@ -71,6 +75,9 @@ static void restart(void *context, uint64_t unused)
     (void)unused;
     struct node *node = context;
     struct trial *trial = node->owner;
+    if (node->is_up) {
+        return;
+    }
     if (!trial->is_healed) {
         if (trial->is_doomed[node->host] || (node->process.life && one_in(trial->harm_one_in))) {
             harm(trial, node);
@@ -90,8 +97,18 @@ static void on_stopped(void *context, uint64_t unused)
 {
     struct node *node = context;
     const struct trial *trial = node->owner;
-    world_after(between(1, one_in(3) ? 2 * trial->timeout_us : 10 * MILLISECOND), NULL, restart,
+    int64_t most_us = one_in(3) ? 2 * trial->timeout_us : 10 * MILLISECOND;
+    world_after(node == trial->benched ? 2 * trial->timeout_us : between(1, most_us), NULL, restart,
                 node, unused);
+}
+
+static void bench(void *context, uint64_t unused)
+{
+    (void)unused;
+    struct node *node = context;
+    struct trial *trial = node->owner;
+    trial->benched = node;
+    node_crash(node, FAULT_KILL);
 }
 
 /* With resets, the others notice long before it does. */
@@ -153,8 +170,13 @@ static void cut_all_power(const struct trial *trial)
 static void strike(struct trial *trial, struct node *node)
 {
     uint64_t roll = below(100);
-    if (roll < 20) {
+    if (roll < 13) {
         isolate(trial, node);
+    } else if (roll < 20) {
+        host_muffle(node->host, between(1, 2 * trial->timeout_us), !one_in(4));
+    } else if (roll < 27) {
+        trial->short_reigns = (int)between(1, 3);
+        bench(trial->cluster.nodes[trial->cluster.primary], 0);
     } else if (roll < 38) {
         host_harass(node->host, 2 * trial->timeout_us);
     } else if (roll < 50) {
@@ -200,6 +222,32 @@ static void ambush(void *context, uint64_t unused)
     }
 }
 
+static void greet_winner(struct trial *trial, struct node *winner)
+{
+    if (trial->benched) {
+        wires_partition(winner->host, trial->benched->host, between(1, trial->timeout_us / 2));
+        world_after(60, NULL, restart, trial->benched, 0);
+        trial->benched = NULL;
+    }
+    if (trial->short_reigns) {
+        trial->short_reigns--;
+        tally("primaries", "killed at once", 1);
+        world_after(50, NULL, bench, winner, 0);
+    }
+}
+
+/* Holds a vote up, and has a primary that knows nothing of the election write meanwhile. */
+static void race_vote(const struct trial *trial, int voter, int candidate)
+{
+    int old = trial->cluster.primary;
+    if (voter != candidate && node_leads(trial->cluster.nodes[old]) && one_in(2)) {
+        tally("votes", "raced by a write", 1);
+        wires_partition(voter, candidate, 5 * MILLISECOND);
+        wires_partition(old, candidate, 2 * trial->timeout_us);
+        send_and_forget(old, "SET race 1");
+    }
+}
+
 static void on_event(void *context, uint64_t unused)
 {
     struct node *node = context;
@@ -207,6 +255,12 @@ static void on_event(void *context, uint64_t unused)
     unsigned milestones = referee_watch(trial->referee, node);
     if (!milestones || trial->is_healed) {
         return;
+    }
+    if (milestones & MILESTONE_VOTED) {
+        race_vote(trial, node->host, node_vote(node));
+    }
+    if (milestones & MILESTONE_ELECTED) {
+        greet_winner(trial, node);
     }
     if (milestones & MILESTONE_DEPOSED && one_in(2)) {
         workload_audit(trial->workload, node->host);
@@ -231,7 +285,6 @@ static const struct {
     {"bytes that were never committed", "cuts", "of an uncommitted tail"},
     {"Building the data again", "rebuilds", "after a cut"},
     {"The files are set aside", "directories", "set aside"},
-    {"The handover is abandoned", "handovers", "abandoned"},
     {"it has lost its majority", "primaries", "that lost their majority"},
 };
 
@@ -335,7 +388,11 @@ static void require_coverage(void)
         {"primaries", "elected by three"},
         {"primaries", "elected by five"},
         {"primaries", "deposed"},
+        {"primaries", "killed at once"},
+        {"handovers", "completed"},
         {"votes", "split"},
+        {"votes", "raced by a write"},
+        {"losses", "that spare the data links"},
         {"rejoins", "of a formed group"},
         {"rejoins", "during formation"},
         {"syncs of a replica", "in full"},

@@ -15,7 +15,9 @@ static const uint64_t packet_reset = UINT64_MAX - 2;
 static struct {
     int64_t usual_delay_us;
     size_t window;
+    uint64_t split_one_in;
     int64_t blocked_until_us[HOST_COUNT][HOST_COUNT];
+    int64_t muffled_until_us[HOST_COUNT];
     struct host {
         struct process *process;
         action *accept; /* NULL unless it listens. */
@@ -31,6 +33,7 @@ void wires_begin(void)
     memset(&network, 0, sizeof network);
     network.usual_delay_us = ANY_OF(delays);
     network.window = ANY_OF(windows);
+    network.split_one_in = one_in(4) ? 2 : 8;
     for (int host = 0; host < HOST_COUNT; host++) {
         list_initialize(&network.hosts[host].wires);
     }
@@ -70,14 +73,24 @@ static void open_to(struct wire *wire)
     post(wire->peer, packet_opened);
 }
 
+static bool is_held_up(const struct wire *wire, uint64_t packet)
+{
+    const int64_t *muffled_until_us = network.muffled_until_us;
+    int from = wire->peer->host;
+    return network.hosts[wire->host].is_dark || wire->stalled_until_us > world.now_us ||
+           network.blocked_until_us[from][wire->host] > world.now_us ||
+           (wire->is_for_votes &&
+            (muffled_until_us[wire->host] > world.now_us ||
+             (muffled_until_us[from] > world.now_us && packet != packet_reset)));
+}
+
 static void arrive(void *context, uint64_t packet)
 {
     struct wire *wire = context;
     if (wire->closed && wire->peer->closed) {
         return;
     }
-    if (network.hosts[wire->host].is_dark || wire->stalled_until_us > world.now_us ||
-        network.blocked_until_us[wire->peer->host][wire->host] > world.now_us) {
+    if (is_held_up(wire, packet)) {
         world_after(between(1, RETRANSMIT_US), NULL, arrive, wire, packet);
     } else if (packet == packet_open) {
         open_to(wire);
@@ -147,7 +160,10 @@ void wire_send(struct wire *wire, struct slice bytes)
         return;
     }
     world_absorb(bytes.length);
-    if (one_in(8)) {
+    if (!sent_to(peer) && memmem(bytes.data, bytes.length, "QUORUM", strlen("QUORUM"))) {
+        wire->is_for_votes = peer->is_for_votes = true;
+    }
+    if (one_in(network.split_one_in)) {
         post(peer, sent_to(peer) + below(bytes.length));
     }
     buffer_append(&peer->inbox, bytes);
@@ -202,6 +218,7 @@ void wires_partition(int from, int to, int64_t duration_us)
 void wires_heal(void)
 {
     memset(network.blocked_until_us, 0, sizeof network.blocked_until_us);
+    memset(network.muffled_until_us, 0, sizeof network.muffled_until_us);
 }
 
 static void reset(struct wire *wire)
@@ -238,6 +255,19 @@ void host_harass(int host, int64_t most_us)
             end->stalled_until_us = world.now_us + between(1, most_us);
         }
         if (!one_in(3)) {
+            reset(wire);
+        }
+    }
+}
+
+void host_muffle(int host, int64_t duration_us, bool resets)
+{
+    TRACE("LOSS of the members' messages of host %d for %d ms", host, (int)(duration_us / 1000));
+    tally("losses", "that spare the data links", 1);
+    network.muffled_until_us[host] = world.now_us + duration_us;
+    LIST_FOR_EACH (item, &network.hosts[host].wires) {
+        struct wire *wire = CONTAINER_OF(item, struct wire, link);
+        if (resets && wire->is_for_votes) {
             reset(wire);
         }
     }

@@ -28,6 +28,7 @@ struct wire {
     uint64_t taken;
     uint64_t arrived; /* One more than was sent, once the peer's close has arrived too. */
     int64_t stalled_until_us;
+    bool is_for_votes;
     bool wants_room;
 };
 
@@ -47,6 +48,9 @@ void host_reset_any(int host);
 /* Gives each of its connections to other nodes a fate of its own: the loss of what goes one way, a
  * reset, both or neither. */
 void host_harass(int host, int64_t most_us);
+/* Holds up the members' messages to and from the host, and lets its data links run. With `resets`
+ * the others see their connections end. */
+void host_muffle(int host, int64_t duration_us, bool resets);
 /* Resets all of its connections to other nodes. */
 void host_reset_all(int host);
 
