@@ -150,6 +150,32 @@ static bool check_log(struct check *check)
             check_tail(check));
 }
 
+static bool check_member_file(struct check *check)
+{
+    struct findings *findings = check->findings;
+    const struct member_record *record = &findings->member;
+    if (!member_file_read(check->disk, &findings->member, check->failure)) {
+        findings->is_member_file_damaged = true;
+        return note_damage(check);
+    }
+    if (!record->serial) {
+        return true;
+    }
+    if (!member_file_verify(check->disk, check->failure)) {
+        if (check->failure->code != FAILURE_DAMAGE) {
+            return false;
+        }
+        check->options->report("Harmless: %s. The other copy in it is sound, and start-up writes "
+                               "both again",
+                               check->failure->message);
+    }
+    check->options->report("Member %s of the group \"%s\": %s in epoch %" PRIu64,
+                           member_name(&record->members, record->self).text, record->group_name,
+                           record->promises.standing == STANDING_VOTER ? "a voter" : "recovering",
+                           record->promises.epoch);
+    return true;
+}
+
 static void summarize(const struct check *check)
 {
     const struct findings *findings = check->findings;
@@ -176,7 +202,8 @@ bool check_directory(struct disk *disk, const struct check_options *options, str
 {
     *out = (struct findings){0};
     struct check check = {disk, options, out, failure};
-    if (!find_generation(&check) || !check_checkpoint(&check) || !check_log(&check)) {
+    if (!find_generation(&check) || !check_checkpoint(&check) || !check_log(&check) ||
+        !check_member_file(&check)) {
         return false;
     }
     summarize(&check);

@@ -3,6 +3,7 @@
 
 #include "replication/log/audit.h"
 #include "server/storage/generation.h"
+#include "server/storage/member_file.h"
 
 /* Takes a line for the operator, without its newline. */
 typedef __attribute__((format(printf, 1, 2))) void report_line(const char *format, ...);
@@ -25,6 +26,8 @@ struct findings {
     bool are_blocks_sound;
     uint64_t generation; /* Of the log that was read. */
     struct log_audit log;
+    struct member_record member; /* Its serial is 0 unless a member file could be read. */
+    bool is_member_file_damaged;
 };
 
 /* Reports each fault, then a summary. Damage is no failure; a directory that has no data, a newer

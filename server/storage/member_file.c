@@ -113,6 +113,17 @@ bool member_file_read(struct disk *disk, struct member_record *out, struct failu
     return found;
 }
 
+bool member_file_verify(struct disk *disk, struct failure *failure)
+{
+    struct file file;
+    struct member_record record;
+    bool sound = file_open(&file, disk, MEMBER_FILE_NAME, OPEN_TO_READ, failure) &&
+                 read_copy(&file, 0, &record, failure) &&
+                 read_copy(&file, COPY_SIZE, &record, failure);
+    file_close(&file);
+    return sound;
+}
+
 bool member_file_write(struct disk *disk, struct member_record *record, struct failure *failure)
 {
     bool is_new = record->serial++ == 0;

@@ -24,6 +24,9 @@ struct member_record {
 /* Leaves `out` alone if there is no file. */
 bool member_file_read(struct disk *disk, struct member_record *out, struct failure *failure);
 
+/* Fails if either copy is unsound. The file must exist. */
+bool member_file_verify(struct disk *disk, struct failure *failure);
+
 /* Blocks until the record is durable. */
 bool member_file_write(struct disk *disk, struct member_record *record, struct failure *failure);
 

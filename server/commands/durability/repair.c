@@ -186,6 +186,32 @@ static bool install(struct repair *repair)
            generation_sweep(services->disk, sweep, failure);
 }
 
+/* A member that voted with less than it has acknowledged could elect a primary without that. */
+static bool withdraw_vote(const struct repair *repair)
+{
+    struct disk *disk = repair->services->disk;
+    struct member_record record = repair->findings->member;
+    struct file_name prefix;
+    if (repair->findings->is_member_file_damaged) {
+        if (!set_files_aside(disk, true, &prefix, repair->failure)) {
+            return false;
+        }
+        repair->report("The member file is set aside as %s/%s" MEMBER_FILE_NAME, disk->path,
+                       prefix.text);
+    } else if (record.serial) {
+        record.promises.standing = STANDING_RECOVERING;
+        record.promises.alone = false;
+        record.serial = 0; /* A new file, since the original may be a link to this one. */
+        if (!member_file_write(disk, &record, repair->failure)) {
+            return false;
+        }
+    } else {
+        return true;
+    }
+    repair->report("This member will not vote or count until it has caught up with a primary");
+    return true;
+}
+
 static bool begin(struct repair *repair)
 {
     struct disk *disk = repair->services->disk;
@@ -195,7 +221,8 @@ static bool begin(struct repair *repair)
         repair->report("The original files are kept in %s", path.data);
     }
     buffer_free(&path);
-    if (!kept || !generation_next(disk, &repair->generation, repair->failure)) {
+    if (!kept || !withdraw_vote(repair) ||
+        !generation_next(disk, &repair->generation, repair->failure)) {
         return false;
     }
     /* Every file of the checkpoint's own generation may be missing. */
@@ -209,6 +236,9 @@ bool repair_directory(struct services *services, const struct findings *findings
                       report_line *report, struct failure *failure)
 {
     struct repair repair = {services, findings, report, failure};
+    if (findings->is_member_file_damaged && findings->faults == 1) {
+        return withdraw_vote(&repair);
+    }
     bool starts_empty = should_start_empty(findings);
     if (!starts_empty && !findings->is_checkpoint_sound && !findings->keys) {
         return fail(failure,
