@@ -88,7 +88,8 @@ bool shutdown_advance(struct shutdown *shutdown)
     if (!shutdown->requested) {
         return false;
     }
-    if (services->member && !member_prepare_stop(services->member, true) && !options->now) {
+    if (services->member && !member_prepare_stop(services->member, true) && !options->now &&
+        clock_monotonic_ms(&services->clock) < shutdown->deadline_ms) {
         return false;
     }
     if (!durability_is_idle(services->durability) || services->failed) {

@@ -278,7 +278,8 @@ bool member_prepare_stop(struct member *member, bool stopping)
     if (stopping && member->leads) {
         leave_office(member);
     }
-    return !member->leads || member->quorum.handover == HANDOVER_NONE;
+    return !member->leads || member->quorum.handover == HANDOVER_NONE ||
+           !member_view(member).has_majority;
 }
 
 size_t member_receive(struct member *member, struct client *client, struct slice input)
