@@ -124,6 +124,19 @@ static void warn_of_unused_data(const struct settings *settings)
     }
 }
 
+/* Or the others would lose this member, and it could not start again. */
+static bool keeps_member_port(const struct services *services, struct failure *failure)
+{
+    const struct settings *settings = services->settings;
+    if (!services->member) {
+        return true;
+    }
+    int listed = member_view(services->member).members->addresses[services->member_index].port;
+    int64_t port =
+        settings->replica_announce_port ? settings->replica_announce_port : settings->port;
+    return port == listed || fail(failure, "this node is in members with the port %d", listed);
+}
+
 static bool apply_settings(void *context, struct failure *failure)
 {
     struct event_loop *server = context;
@@ -131,7 +144,8 @@ static bool apply_settings(void *context, struct failure *failure)
     process_fit_descriptors(server->services.settings);
     return member_check_settings(server->services.settings, failure) &&
            sentinel_check_settings(server->services.settings, failure) &&
-           listen_as_set(server, failure) && open_disk(&server->services, failure);
+           keeps_member_port(&server->services, failure) && listen_as_set(server, failure) &&
+           open_disk(&server->services, failure);
 }
 
 static void stop(struct event_loop *server)
