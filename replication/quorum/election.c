@@ -3,6 +3,8 @@
 
 enum {
     FIRST_RETRY_MS = 8,
+    /* For one that was given a pre-vote. It may have given way too, and then nobody stands. */
+    MOST_ASIDE_MS = 50,
     /* How long the built-in detector leaves to an external one, in timeouts. */
     EXTERNAL_TIMEOUTS = 120,
     /* How long a request to be the primary is pursued, in timeouts. */
@@ -190,7 +192,8 @@ static void on_pre_vote_request(struct step *step, int from, const struct quorum
     if (granted && quorum->role != ROLE_FOLLOWER) {
         quorum->role = ROLE_FOLLOWER;
     }
-    int64_t aside_ms = step->now_ms + heartbeat_period(step);
+    int64_t period_ms = heartbeat_period(step);
+    int64_t aside_ms = step->now_ms + (period_ms < MOST_ASIDE_MS ? period_ms : MOST_ASIDE_MS);
     if (granted && quorum->election_at_ms < aside_ms) {
         quorum->election_at_ms = aside_ms;
     } else if (open && is_behind(message->log, step->facts->log) &&

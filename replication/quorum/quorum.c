@@ -137,6 +137,8 @@ static void on_connected(struct step *step, int member)
         step_send(step, member, MESSAGE_HEARTBEAT);
     } else if (quorum->role == ROLE_PRE_CANDIDATE) {
         step_send(step, member, MESSAGE_PRE_VOTE_REQUEST);
+    } else if (member == quorum->primary && quorum->catch_up_offset == UINT64_MAX) {
+        step_send(step, member, MESSAGE_OFFER_REQUEST); /* Its heartbeat came before this. */
     }
 }
 
