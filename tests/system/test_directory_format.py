@@ -1,9 +1,10 @@
 """The data directories that earlier versions wrote still open."""
 
 import ast
+import shutil
 
 from data_directory import copy_of, run_offline
-from harness import Servers, differences, snapshot
+from harness import Group, Servers, differences, snapshot
 from harness.storage import take_checkpoint
 from test_rdb import FORMATS, assert_notes_take_effect
 
@@ -20,3 +21,18 @@ def test_a_directory_of_version_1_gives_its_data(servers: Servers) -> None:
     node.restart()
     assert not differences(expected, snapshot(node))
     assert_notes_take_effect(node)
+
+
+def test_a_member_directory_of_version_1_gives_its_promises_and_data(servers: Servers) -> None:
+    kept = FORMATS / "member-1"
+    expected = ast.literal_eval((kept / "contents.txt").read_text())
+    group = Group(servers)
+    node = group.nodes[0]
+    shutil.copytree(kept / "weir-data", node.storage)
+    status, report = run_offline("--check", node)
+    assert (status, '"weir": a voter in epoch 2' in report) == (0, True), report
+    node.start("--members-moved", "yes")
+    state = node.info("replication")
+    assert (state["group_standing"], state["group_epoch"]) == ("voter", "2")
+    assert node.call("QUORUM", "TAKEOVER", "ACCEPT-DATA-LOSS") == "OK"
+    assert not differences(expected, snapshot(group.primary()))
