@@ -21,7 +21,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("scenarios", nargs="*", help=f"of {', '.join(SCENARIOS)}; default: all")
     parser.add_argument("--rounds", type=int, default=LEAST_ROUNDS, help="default: %(default)s")
     parser.add_argument("--entries", type=int, help="default: each scenario's own")
+    parser.add_argument("--seconds", type=int, help="of the steady scenario; default: 600")
     arguments = parser.parse_args()
+    if arguments.seconds is not None and arguments.seconds <= 0:
+        parser.error("--seconds must be positive")
     if unknown := set(arguments.scenarios) - set(SCENARIOS):
         parser.error(f"no such scenario: {', '.join(sorted(unknown))}")
     compares = any(len(SCENARIOS[name].kinds) > 1 for name in arguments.scenarios or SCENARIOS)
@@ -34,13 +37,13 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def measure(scenario: Scenario, rounds: int, entries: int) -> dict[Kind, list[Figures]]:
+def measure(scenario: Scenario, rounds: int, size: int) -> dict[Kind, list[Figures]]:
     """The servers take turns, and turns at going first, so that drift weighs on both alike."""
     results: dict[Kind, list[Figures]] = {kind: [] for kind in scenario.kinds}
     for number in range(rounds):
         for kind in scenario.kinds if number % 2 else reversed(scenario.kinds):
             with tempfile.TemporaryDirectory() as directory, Servers(Path(directory)) as servers:
-                results[kind].append(scenario.measure(servers, kind, entries))
+                results[kind].append(scenario.measure(servers, kind, size))
     return results
 
 
@@ -49,9 +52,9 @@ def with_spread(values: list[float]) -> str:
     return f"{median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
 
 
-def report(scenario: Scenario, rounds: int, entries: int) -> bool:
+def report(scenario: Scenario, rounds: int, size: int) -> bool:
     """Measures the scenario and prints its rows. False if it missed a target."""
-    results = measure(scenario, rounds, entries)
+    results = measure(scenario, 1 if scenario.is_run_once else rounds, size)
     all_met = True
     for index, figure in enumerate(results[WEIR][0]):
         weir, redis = ([one[figure] for one in results.get(kind, [])] for kind in (WEIR, REDIS_88))
@@ -62,11 +65,14 @@ def report(scenario: Scenario, rounds: int, entries: int) -> bool:
             if target := scenario.targets.get(figure):
                 is_met = ratio <= target
                 verdict += f" (target {target:.2f}: {'met' if is_met else 'MISSED'})"
-        if limit := scenario.limits(entries).get(figure):
+        if limit := scenario.limits(size).get(figure):
             is_met = max(weir) < limit
             verdict = f"(target under {limit}: {'met' if is_met else 'MISSED'})"
+        if limit := scenario.median_limits.get(figure):
+            is_met = median(weir) <= limit
+            verdict = f"(target {limit}: {'met' if is_met else 'MISSED'})"
         all_met &= is_met
-        summary = "" if index else f"{scenario.summary}; {entries:,} entries"
+        summary = "" if index else f"{scenario.summary}; {size:,} {scenario.unit}"
         cells = (summary, figure, with_spread(weir), with_spread(redis) if redis else "", verdict)
         print(f"| {' | '.join(cells)} |", flush=True)
     return all_met
@@ -81,7 +87,8 @@ def main() -> int:
         flush=True,
     )
     chosen = [SCENARIOS[name] for name in arguments.scenarios or SCENARIOS]
-    met = [report(one, arguments.rounds, arguments.entries or one.entries) for one in chosen]
+    sizes = {"entries": arguments.entries, "seconds": arguments.seconds}
+    met = [report(one, arguments.rounds, sizes.get(one.unit) or one.size) for one in chosen]
     return 0 if all(met) else 1
 
 

@@ -15,6 +15,8 @@ BLOCKS = "block files, bytes an entry"
 RESTART = "restart, seconds"
 STREAM_MEMORY = "RAM, bytes a stream"
 FILES = "files"
+GAP = "ms without an acknowledged write"
+ELECTIONS = "elections"
 
 Figures = dict[str, float]
 

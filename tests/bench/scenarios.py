@@ -4,12 +4,15 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import failovers
 from harness import REDIS_88, WEIR, Kind, Node, Servers, as_dict
 from harness.storage import file_bytes, take_checkpoint
 from measuring import (
     BLOCKS,
     CPU,
+    ELECTIONS,
     FILES,
+    GAP,
     MEMORY,
     PEAK,
     RESTART,
@@ -39,8 +42,27 @@ class Scenario:
     targets: Figures = field(default_factory=dict)
     # What Weir's figures must stay under in every round, for a number of entries.
     limits: Callable[[int], Figures] = lambda _: {}
-    entries: int = 2_000_000
+    # The most that Weir's median may be.
+    median_limits: Figures = field(default_factory=dict)
+    # The measure's last argument, and what it counts. An option of that name overrides it.
+    size: int = 2_000_000
+    unit: str = "entries"
     kinds: tuple[Kind, ...] = (WEIR, REDIS_88)
+    # For one that is too long to repeat.
+    is_run_once: bool = False
+
+
+def _failover(
+    summary: str, measure: Callable[[Servers, Kind, int], Figures], most_ms: int
+) -> Scenario:
+    return Scenario(
+        f"A group of three: {summary}",
+        measure,
+        median_limits={GAP: most_ms},
+        size=200,
+        unit="writes before and after",
+        kinds=(WEIR,),
+    )
 
 
 def _fill(node: Node, entries: int, pipeline: int = 32) -> Figures:
@@ -124,20 +146,35 @@ SCENARIOS = {
         "XADD, then XRANGE of it all, on disk with a 64 MB cache",
         _outgrow_the_cache,
         limits=_limits_beyond_the_cache,
-        entries=10_000_000,
+        size=10_000_000,
         kinds=(WEIR,),
     ),
     "restart": Scenario(
         "Restart after kill -9; Redis loads an RDB",
         _restart,
         targets={RESTART: 1 / 5},
-        entries=10_000_000,
+        size=10_000_000,
     ),
     "small-streams": Scenario(
         "100,000 streams",
         _add_to_small_streams,
         targets={STREAM_MEMORY: 1},
         limits=lambda _: {FILES: 100},
-        entries=1_000_000,
+        size=1_000_000,
+    ),
+    "kill": _failover("kill -9 of the primary", failovers.kill, 100),
+    "handover": _failover("FAILOVER", failovers.hand_over, 50),
+    "freeze": _failover("the primary freezes", failovers.freeze, failovers.TIMEOUT_MS + 250),
+    "partition": _failover(
+        "the primary is cut off", failovers.partition, failovers.TIMEOUT_MS + 250
+    ),
+    "steady": Scenario(
+        "A group of three at full load, with checkpoints and a full sync",
+        failovers.stay_steady,
+        limits=lambda _: {ELECTIONS: 1},
+        size=600,
+        unit="seconds",
+        kinds=(WEIR,),
+        is_run_once=True,
     ),
 }

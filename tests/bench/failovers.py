@@ -1,0 +1,108 @@
+"""The scenarios of a group: how long a failover stops writes, and that load causes none."""
+
+import itertools
+import shutil
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from harness import Connection, Group, Kind, Node, Servers, wait_until
+from measuring import ELECTIONS, GAP, RATE, Figures, load
+from relay import Relay
+
+# The default of failover-timeout.
+TIMEOUT_MS = 500
+RETRY_SECONDS = 0.001
+ROUND_ENTRIES = 500_000
+
+Acknowledged = list[tuple[float, bytes]]
+
+
+def _write_to(node: Node, acknowledged: Acknowledged, done: threading.Event) -> None:
+    while not done.wait(RETRY_SECONDS):
+        with suppress(ConnectionError), Connection.open(*node.address) as connection:
+            while not done.is_set():
+                reply = connection.call("XADD", "orders", "*", "f", "v")
+                if isinstance(reply, bytes):
+                    acknowledged.append((time.monotonic(), reply))
+                else:
+                    done.wait(RETRY_SECONDS)
+
+
+def _gap(group: Group, fault: Callable[[Node], object], entries: int) -> Figures:
+    """Each member has a writer of its own, so no client's timeout is part of the figure."""
+    old = group.start().primary()
+    before: Acknowledged = []
+    after: Acknowledged = []
+    done = threading.Event()
+    with ThreadPoolExecutor(len(group.nodes)) as pool:
+        writers = [
+            pool.submit(_write_to, node, before if node is old else after, done)
+            for node in group.nodes
+        ]
+        try:
+            wait_until(lambda: len(before) >= entries, "writes to the first primary")
+            assert not after
+            began = before[-1][0]
+            fault(old)
+            wait_until(lambda: len(after) >= entries, "writes to the next primary")
+        finally:
+            done.set()
+            if old.is_running():
+                old.resume()
+    for writer in writers:
+        writer.result()
+    new = group.primary([node for node in group.nodes if node is not old])
+    kept = {entry[0] for entry in new.call("XRANGE", "orders", "-", "+")}
+    assert kept >= {name for _, name in before + after}
+    times = sorted(moment for moment, _ in before + after if moment >= began)
+    return {GAP: 1000 * max(later - earlier for earlier, later in itertools.pairwise(times))}
+
+
+def kill(servers: Servers, _: Kind, entries: int) -> Figures:
+    return _gap(Group(servers), Node.kill, entries)
+
+
+def hand_over(servers: Servers, _: Kind, entries: int) -> Figures:
+    return _gap(Group(servers), lambda primary: primary.call("FAILOVER"), entries)
+
+
+def freeze(servers: Servers, _: Kind, entries: int) -> Figures:
+    return _gap(Group(servers), Node.pause, entries)
+
+
+def partition(servers: Servers, _: Kind, entries: int) -> Figures:
+    group = Group(servers)
+    with Relay(group) as relay:
+        return _gap(group, relay.isolate, entries)
+
+
+def stay_steady(servers: Servers, _: Kind, seconds: int) -> Figures:
+    """An election that deposes the primary also closes the load's connections, which fails it."""
+    group = Group(servers).start()
+    primary, replica = group.primary(), group.replicas()[0]
+    first = primary.info()
+    checkpoints = {first["checkpoint_offset"]}
+    entries, is_wiped = 0, False
+    began = time.monotonic()
+    while time.monotonic() - began < seconds or not is_wiped:
+        if not is_wiped and time.monotonic() - began >= seconds / 2:
+            replica.kill()
+            shutil.rmtree(replica.storage)
+            replica.start(wait=False)
+            is_wiped = True
+        load(primary, "xadd", ROUND_ENTRIES, connections=50, pipeline=32)
+        entries += ROUND_ENTRIES
+        assert isinstance(primary.call("XTRIM", "orders", "MAXLEN", 10 * ROUND_ENTRIES), int)
+        checkpoints.add(primary.info("persistence")["checkpoint_offset"])
+    elapsed = time.monotonic() - began
+    last = group.settle().info()
+    assert int(primary.info("stats")["sync_full"]) > int(first["sync_full"])
+    assert len(checkpoints) > 1
+    return {
+        ELECTIONS: int(last["group_epoch"]) - int(first["group_epoch"]),
+        RATE: entries / elapsed / 1e3,
+        "checkpoints, at least": len(checkpoints) - 1,
+    }
