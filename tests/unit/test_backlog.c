@@ -94,8 +94,32 @@ START_TEST(bytes_stay_in_place_while_it_grows)
 }
 END_TEST
 
+START_TEST(a_cut_drops_the_tail_and_its_memory)
+{
+    size_t before = memory_used();
+    struct random random = {(uint64_t)_i};
+    struct backlog backlog = {0};
+    for (int step = 0; step < 60; step++) {
+        append(&backlog, pick_count(&random, backlog.end));
+        append(&backlog, pick_count(&random, backlog.end));
+        uint64_t start =
+            backlog.start + random_below(&random, (backlog.end - backlog.start) / 2 + 1);
+        backlog_drop_before(&backlog, start);
+        uint64_t end = start - start % CHUNK + pick_count(&random, 0);
+        end = end < backlog.end ? end : backlog.end;
+        start = start < end ? start : end;
+        backlog_cut(&backlog, end);
+        assert_holds(&backlog, start, end);
+        ck_assert_uint_le(backlog_memory(&backlog), end - start + 3 * (size_t)CHUNK);
+    }
+    backlog_free(&backlog);
+    ck_assert_uint_eq(memory_used(), before);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, it_holds_exactly_the_bytes_between_its_ends, 0, seed_count(8));
     tcase_add_test(tests, bytes_stay_in_place_while_it_grows);
+    tcase_add_loop_test(tests, a_cut_drops_the_tail_and_its_memory, 0, seed_count(6));
 }

@@ -58,9 +58,41 @@ START_TEST(no_ticket_passes_early_and_all_pass_in_the_end)
 }
 END_TEST
 
+START_TEST(a_ticket_waits_for_its_round_as_well_as_its_offset)
+{
+    struct gate gate = {0};
+    uint64_t write = gate_issue(&gate, 10, 0);
+    uint64_t read = gate_issue(&gate, 10, 3);
+    uint64_t later_write = gate_issue(&gate, 20, 0);
+    gate_advance(&gate, 9, 2);
+    ck_assert_uint_lt(gate.passed, write);
+    gate_advance(&gate, 20, 2);
+    ck_assert(write <= gate.passed && gate.passed < read);
+    gate_advance(&gate, 20, 3);
+    ck_assert_uint_eq(gate.passed, later_write);
+}
+END_TEST
+
+START_TEST(a_full_gate_forgets_no_round)
+{
+    struct gate gate = {0};
+    for (uint64_t offset = 1; offset < MOST_GATE_WAITS; offset++) {
+        gate_issue(&gate, offset, 0);
+    }
+    uint64_t read = gate_issue(&gate, MOST_GATE_WAITS, 1);
+    uint64_t write = gate_issue(&gate, 1000, 0);
+    gate_advance(&gate, 1000, 0);
+    ck_assert_uint_lt(gate.passed, read);
+    gate_advance(&gate, 1000, 1);
+    ck_assert_uint_eq(gate.passed, write);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_ticket_passes_when_its_offset_is_committed);
     tcase_add_test(tests, a_lower_offset_waits_its_turn);
     tcase_add_loop_test(tests, no_ticket_passes_early_and_all_pass_in_the_end, 0, seed_count(10));
+    tcase_add_test(tests, a_ticket_waits_for_its_round_as_well_as_its_offset);
+    tcase_add_test(tests, a_full_gate_forgets_no_round);
 }

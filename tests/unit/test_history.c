@@ -60,9 +60,59 @@ START_TEST(the_oldest_eras_are_forgotten_first)
 }
 END_TEST
 
+START_TEST(a_log_is_in_an_epoch_only_once_it_reaches_past_its_start)
+{
+    struct history history;
+    history_restart(&history, (struct era){id_of(1), 20});
+    history_branch(&history, (struct era){id_of(2), 50});
+    history_branch(&history, (struct era){id_of(3), 100, .epoch = 1});
+    history_cut(&history, 101);
+    ck_assert_uint_eq(history_current(&history)->epoch, 1);
+    history_cut(&history, 100);
+    ck_assert_uint_eq(history.count, 2);
+    history_cut(&history, 50);
+    ck_assert_uint_eq(history.count, 2);
+    history_cut(&history, 0);
+    ck_assert(history.count == 1 && covers(&history, 1, 20));
+}
+END_TEST
+
+static uint64_t shared_length(const struct history *one, uint64_t one_length,
+                              const struct history *other, uint64_t other_length)
+{
+    uint64_t forth = 0;
+    uint64_t back = 0;
+    ck_assert(history_shared_length(one, one_length, other, other_length, &forth));
+    ck_assert(history_shared_length(other, other_length, one, one_length, &back));
+    ck_assert_uint_eq(forth, back);
+    return forth;
+}
+
+START_TEST(two_logs_are_the_same_until_either_leaves_their_last_common_era)
+{
+    struct history trunk;
+    history_restart(&trunk, (struct era){id_of(1), 0});
+    history_branch(&trunk, (struct era){id_of(2), 50});
+    struct history left = trunk;
+    struct history right = trunk;
+    history_branch(&left, (struct era){id_of(3), 100});
+    history_branch(&right, (struct era){id_of(4), 120});
+    history_branch(&right, (struct era){id_of(5), 130});
+    ck_assert_uint_eq(shared_length(&trunk, 70, &trunk, 90), 70);
+    ck_assert_uint_eq(shared_length(&trunk, 70, &left, UINT64_MAX), 70);
+    ck_assert_uint_eq(shared_length(&trunk, 500, &left, UINT64_MAX), 100);
+    ck_assert_uint_eq(shared_length(&left, 500, &right, 500), 100);
+    uint64_t length = 0;
+    history_restart(&right, (struct era){id_of(5), 130});
+    ck_assert(!history_shared_length(&left, 500, &right, 500, &length));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, an_id_is_forty_letters_and_digits);
     tcase_add_test(tests, an_ancestor_is_covered_up_to_where_it_was_left);
     tcase_add_test(tests, the_oldest_eras_are_forgotten_first);
+    tcase_add_test(tests, a_log_is_in_an_epoch_only_once_it_reaches_past_its_start);
+    tcase_add_test(tests, two_logs_are_the_same_until_either_leaves_their_last_common_era);
 }

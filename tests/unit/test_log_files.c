@@ -372,6 +372,58 @@ START_TEST(a_flipped_bit_or_a_short_file_is_named_or_harmless)
 }
 END_TEST
 
+static void assert_survey_finds(struct disk *disk, struct slice log, struct random *random)
+{
+    struct verdict verdict = {0};
+    judge(disk, &verdict);
+    ck_assert(verdict.sound && !verdict.audit.faults && verdict.survey.end == START + log.length);
+    struct log_files files = {disk, 1, verdict.survey.segments, verdict.survey.end};
+    struct log_cursor cursor = {0};
+    for (size_t count = 0; count < 10; count++) {
+        assert_reads(&files, &cursor, START + random_below(random, log.length), log);
+    }
+    log_cursor_close(&cursor);
+    forget(&verdict);
+}
+
+START_TEST(a_cut_is_on_disk_at_once_and_the_log_goes_on_from_it)
+{
+    struct random random = {(uint64_t)_i};
+    struct disk *disk = memory_disk_new();
+    struct history history = some_history();
+    struct backlog backlog = {0};
+    struct buffer log = {0};
+    struct failure failure;
+    struct log_state state = {&backlog, &history, START, {2000, SALT}};
+    size_t ends[40];
+    size_t count = 0;
+    backlog_restart(&backlog, START);
+    struct segments *segments = segments_create(disk, 1, START, &history, state.plan, &failure);
+    for (size_t step = 1; step < COUNT_OF(ends); step++) {
+        size_t before = log.length;
+        append_run(&log, &random, 500);
+        ends[count++] = log.length;
+        backlog_append(&backlog, slice_after(buffer_slice(&log), before));
+        segments_write(segments, &state);
+        segments_sync(segments);
+        if (step % 8 == 0) {
+            count = 1 + random_below(&random, count - 1);
+            log.length = ends[count - 1];
+            backlog_cut(&backlog, START + log.length);
+            ck_assert(segments_cut(segments, &state));
+            ck_assert_uint_eq(segments_synced(segments), backlog.end);
+            assert_survey_finds(disk, buffer_slice(&log), &random);
+        }
+    }
+    ck_assert(segments_finish(segments, &state));
+    assert_survey_finds(disk, buffer_slice(&log), &random);
+    segments_close(segments);
+    backlog_free(&backlog);
+    buffer_free(&log);
+    memory_disk_free(disk);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_frame_is_sound_only_whole_unchanged_and_with_its_salt);
@@ -383,4 +435,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_written_log_reads_back_from_any_offset, 0, seed_count(4));
     tcase_add_loop_test(tests, a_flipped_bit_or_a_short_file_is_named_or_harmless, 0,
                         seed_count(4));
+    tcase_add_loop_test(tests, a_cut_is_on_disk_at_once_and_the_log_goes_on_from_it, 0,
+                        seed_count(6));
 }
