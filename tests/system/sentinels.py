@@ -40,6 +40,7 @@ def start_sentinels(
     for sentinel in sentinels:
         sentinel.config_file = sentinel.dir / "sentinel.conf"
         sentinel.config_file.write_text(
+            "sentinel resolve-hostnames yes\n"
             f"sentinel monitor {NAME} {primary.host} {primary.port} {count // 2 + 1}\n"
             f"sentinel down-after-milliseconds {NAME} 1000\n"
             f"sentinel failover-timeout {NAME} 4000\n"

@@ -4,6 +4,7 @@ import time
 
 from harness import (
     REDIS_88,
+    VALKEY_91,
     Group,
     Kind,
     Node,
@@ -78,6 +79,26 @@ def test_sentinels_move_a_live_primary_and_replace_a_frozen_one(servers: Servers
         second.resume()
         assert wait_for_agreement(group, sentinels) is third
     writer.assert_held_by(third)
+    group.assert_same_data()
+
+
+def test_a_coordinated_failover_and_then_one_that_no_sentinel_asked_for(servers: Servers) -> None:
+    group = Group(servers, *EXTERNAL)
+    for node in group.nodes:
+        node.flags[-1] = group.members.replace(node.host, "localhost")
+    first = group.start().primary()
+    sentinels = start_sentinels(servers, VALKEY_91, first, replicas=2)
+    with Writer([each.port for each in sentinels]) as writer:
+        writer.wait_for_progress()
+        assert sentinels[0].call("SENTINEL", "FAILOVER", NAME, "COORDINATED") == "OK"
+        wait_until(lambda: all("+switch-master" in each.log() for each in sentinels))
+        second = wait_for_agreement(group, sentinels)
+        assert second is not first
+        writer.wait_for_progress()
+        assert second.call("FAILOVER") == "OK"
+        wait_until(lambda: group.primary() is not second)
+        writer.wait_for_progress()
+    writer.assert_held_by(wait_for_agreement(group, sentinels))
     group.assert_same_data()
 
 

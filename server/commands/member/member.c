@@ -257,16 +257,16 @@ void member_ask_to_keep(struct member *member)
     member->wants_to_keep = true;
 }
 
-bool member_is_listed(const struct member *member, struct slice host, int64_t port)
+int member_find(const struct member *member, struct slice host, int64_t port)
 {
     const struct members *members = &member->record.members;
     for (int index = 0; index < members->count; index++) {
         if (members->addresses[index].port == port &&
             slice_is(host, peers_resolved_host(member->peers, index))) {
-            return true;
+            return index;
         }
     }
-    return members_find(members, host, port) >= 0;
+    return members_find(members, host, port);
 }
 
 bool member_prepare_stop(struct member *member, bool stopping)

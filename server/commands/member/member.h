@@ -39,8 +39,8 @@ void member_synced(struct member *member, int index, uint64_t offset);
 /* Asks for this node to become the primary, after the run. */
 void member_ask_to_lead(struct member *member);
 
-/* Whether the address is a member's, as it is listed or as this node is connected to it. */
-bool member_is_listed(const struct member *member, struct slice host, int64_t port);
+/* The member at an address, as it is listed or as this node is connected to it, or -1. */
+int member_find(const struct member *member, struct slice host, int64_t port);
 
 /* For a shutdown: a primary hands over first. True once this node may stop. With `stopping` false
  * the shutdown is abandoned. */

@@ -79,7 +79,7 @@ static void begin_in_group(struct call *call, const struct terms *terms)
 {
     struct member *member = call->services->member;
     struct group_view view = member_view(member);
-    int target = terms->host.data ? members_find(view.members, terms->host, terms->port) : -1;
+    int target = terms->host.data ? member_find(member, terms->host, terms->port) : -1;
     struct prospects prospects = {.target_is_known = target >= 0 && target != view.self,
                                   .target_is_online = target >= 0 && can_succeed(&view, target)};
     for (int index = 0; index < view.members->count; index++) {

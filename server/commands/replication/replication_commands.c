@@ -12,7 +12,7 @@
 static void steer_member(struct call *call, struct slice host, int64_t port)
 {
     struct member *member = call->services->member;
-    if (host.length && !member_is_listed(member, host, port)) {
+    if (host.length && member_find(member, host, port) < 0) {
         call_error(call, "ERR A member of a group follows only the primary that the group elects");
         return;
     }
