@@ -36,16 +36,22 @@ def reference_table(reference: Node) -> Table:
     return read_table(reference.connect(3))
 
 
+def of_a_plain_node(table: Table) -> Table:
+    """Without the commands that only a group has, which a Redis server lacks."""
+    return {name: row for name, row in table.items() if row.words[0] not in ("QUORUM", "SENTINEL")}
+
+
 def disagreements(ours: Table, theirs: Table, trait: Callable[[Row], object]) -> dict[str, object]:
     return {
         name: (trait(row), trait(theirs[name]))
-        for name, row in ours.items()
+        for name, row in of_a_plain_node(ours).items()
         if trait(row) != trait(theirs[name])
     }
 
 
 def test_every_row_is_a_command_of_redis(table: Table, reference_table: Table) -> None:
-    assert {"xadd", "xgroup|create", "command|docs"} <= table.keys() <= reference_table.keys()
+    names = of_a_plain_node(table).keys()
+    assert {"xadd", "xgroup|create", "command|docs"} <= names <= reference_table.keys()
 
 
 @pytest.mark.parametrize(
@@ -73,7 +79,8 @@ def test_rows_with_one_range_of_keys_find_it_as_redis_does(
     def rule(row: Row) -> Reply:
         return row.key_specifications[0][b"find_keys"]
 
-    single = {n: row for n, row in table.items() if len(reference_table[n].key_specifications) == 1}
+    rows = of_a_plain_node(table).items()
+    single = {n: row for n, row in rows if len(reference_table[n].key_specifications) == 1}
     assert {"xread", "xreadgroup", "msetex", "mset"} <= single.keys()
     assert disagreements(single, reference_table, rule) == {}
 
