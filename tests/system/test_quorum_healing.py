@@ -106,6 +106,20 @@ def test_a_member_that_lost_a_write_elects_nobody_without_it(group: Group, loss:
     group.assert_same_data()
 
 
+def test_repaired_data_is_kept_by_a_takeover(group: Group) -> None:
+    node = group.primary()
+    expected = snapshot(node)
+    for each in group.nodes:
+        each.kill()
+    flip(node.storage / "checkpoint", (node.storage / "checkpoint").stat().st_size - 1)
+    status, report = run_offline("--repair", node)
+    assert (status, "Kept: the writes" in report) == (0, True), report
+    node.start()
+    assert state(node, "group_standing") == "recovering"
+    assert node.call("QUORUM", "TAKEOVER", "ACCEPT-DATA-LOSS") == "OK"
+    assert not differences(expected, snapshot(group.primary()))
+
+
 def answers(node: Node) -> bool:
     try:
         return bool(node.info("server"))
