@@ -87,6 +87,7 @@ static void close_because(struct connection *connection, const char *reason)
     connection->close_reason = reason;
     if (connection->dial) {
         dial_cancel(connection->dial);
+        connection->dial = NULL;
     }
     if (connection->socket) {
         socket_close(connection->socket);
@@ -384,6 +385,11 @@ struct connection *connection_dial(struct network *network, const char *host, in
     connection->dial = dial_start(network->loop, host, port, on_dialled, connection, &status);
     succeeded(connection, status);
     return connection;
+}
+
+bool connection_is_resolving(const struct connection *connection)
+{
+    return connection->dial && dial_is_resolving(connection->dial);
 }
 
 struct connection *connection_accept(struct network *network, void *listening_stream)

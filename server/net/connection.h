@@ -53,6 +53,9 @@ void network_flush(struct network *network, uint64_t ticket, uint64_t passed);
  * and a failure is a `closed` event. */
 struct connection *connection_dial(struct network *network, const char *host, int port);
 
+/* A lookup holds one of a few threads until it ends, even if the connection is closed. */
+bool connection_is_resolving(const struct connection *connection);
+
 /* For a listener: NULL if the connection is already gone. */
 struct connection *connection_accept(struct network *network, void *listening_stream);
 

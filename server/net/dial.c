@@ -86,6 +86,11 @@ struct dial *dial_start(uv_loop_t *loop, const char *host, int port, dial_finish
     return dial;
 }
 
+bool dial_is_resolving(const struct dial *dial)
+{
+    return !dial->addresses;
+}
+
 /* Whichever request is in flight still calls back, and that frees the dial. */
 void dial_cancel(struct dial *dial)
 {

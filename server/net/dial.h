@@ -1,6 +1,7 @@
 /* Opens a TCP connection to a name: resolves it off the loop, then tries each of its addresses. */
 #pragma once
 
+#include <stdbool.h>
 #include <uv.h>
 
 struct dial;
@@ -11,6 +12,8 @@ typedef void dial_finished(void *context, uv_tcp_t *socket, int status);
 /* NULL, with libuv's error in `status`, if it cannot begin. */
 struct dial *dial_start(uv_loop_t *loop, const char *host, int port, dial_finished *finished,
                         void *context, int *status);
+
+bool dial_is_resolving(const struct dial *dial);
 
 /* `finished` is then never called. */
 void dial_cancel(struct dial *dial);

@@ -15,7 +15,6 @@ enum {
     MOST_UNSENT_BYTES = 1024 * 1024,
     /* TCP alone takes minutes to notice, and then seconds to recover. */
     SILENT_TIMEOUTS = 3,
-    MOST_DIAL_MS = 5000,
 };
 
 struct peer {
@@ -24,6 +23,7 @@ struct peer {
     struct connection *outgoing; /* Until its close has been delivered. */
     int replies_awaited;
     int64_t heard_ms; /* On the outgoing connection, which gets a byte back for each status. */
+    int64_t dialled_ms;
     int64_t dial_at_ms;
     int64_t redial_ms;
     struct endpoint reached;
@@ -212,7 +212,7 @@ static void dial(struct peer *peer)
         &peer->peers->member->record.members.addresses[peer->index];
     peer->outgoing = connection_dial(services->network, address->host, address->port);
     connection_own(peer->outgoing, &events, peer);
-    peer->heard_ms = now_ms(peer->peers);
+    peer->heard_ms = peer->dialled_ms = now_ms(peer->peers);
     peer->replies_awaited = 1;
     struct buffer *out = &connection_outbox(peer->outgoing)->bytes;
     struct slice password = member_password(services->settings);
@@ -234,12 +234,13 @@ void peers_turn(struct peers *peers)
         if (!is_other(peers, index)) {
             continue;
         }
-        /* A name may be slow to resolve. One that is heard from is worth trying again sooner. */
-        bool dialling = peer->outgoing && !connection_peer(peer->outgoing)->port && !peer->incoming;
         if (!peer->outgoing && now_ms(peers) >= peer->dial_at_ms) {
             dial(peer);
+        } else if (peer->outgoing && connection_is_resolving(peer->outgoing)) {
+            /* The resolver has its own timeout. Lookups that were given up would pile up. */
+            peer->heard_ms = now_ms(peers);
         } else if (peer->outgoing && connection_is_open(peer->outgoing) &&
-                   now_ms(peers) - peer->heard_ms > silent_ms + (dialling ? MOST_DIAL_MS : 0)) {
+                   now_ms(peers) - peer->heard_ms > silent_ms) {
             hang_up(peer, "it is silent");
         }
     }
@@ -332,7 +333,7 @@ static void attach(struct peer *peer, struct client *client)
     peer->incoming = client;
     peer->dial_at_ms = now_ms(peer->peers);
     if (peer->outgoing && !connection_peer(peer->outgoing)->port &&
-        now_ms(peer->peers) - peer->heard_ms > member->services->settings->failover_timeout) {
+        now_ms(peer->peers) - peer->dialled_ms > member->services->settings->failover_timeout) {
         peer->redial_ms = 0;
         connection_close(peer->outgoing);
     }
