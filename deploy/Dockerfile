@@ -1,11 +1,36 @@
 # Build from the top of the checkout: docker build -f deploy/Dockerfile -t weir .
+# --target haproxy and --target sentinel give the other images of docker-compose.yml.
 ARG BASE_IMAGE=debian:bookworm-slim
+
+FROM ${BASE_IMAGE} AS haproxy
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends haproxy \
+    && apt-get clean \
+    && rm -r /var/lib/apt/lists/*
+COPY deploy/haproxy.cfg /etc/haproxy/
+COPY deploy/weir-health /usr/local/bin/
+USER haproxy
+ENV WEIR_LISTEN=:6379
+EXPOSE 6379
+HEALTHCHECK --interval=5s --timeout=5s --start-period=60s CMD ["weir-health"]
+CMD ["haproxy", "-W", "-db", "-f", "/etc/haproxy/haproxy.cfg"]
+
+FROM ${BASE_IMAGE} AS sentinel
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends redis-sentinel \
+    && apt-get clean \
+    && rm -r /var/lib/apt/lists/*
+COPY deploy/start-sentinel /usr/local/bin/
+USER redis
+EXPOSE 26379
+ENTRYPOINT ["start-sentinel"]
 
 FROM ${BASE_IMAGE} AS toolchain
 COPY deploy/packages.txt /tmp/
 RUN apt-get update \
     && DEBIAN_FRONTEND=noninteractive xargs -a /tmp/packages.txt \
-        apt-get install --yes --no-install-recommends dpkg-dev file
+        apt-get install --yes --no-install-recommends --option DPkg::Options::=--force-unsafe-io \
+        dpkg-dev file
 
 FROM toolchain AS build
 LABEL weir.stage=build

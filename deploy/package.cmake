@@ -2,13 +2,14 @@
 
 install(TARGETS weir-server RUNTIME DESTINATION bin)
 install(PROGRAMS ${CMAKE_CURRENT_LIST_DIR}/weir-health DESTINATION bin)
+install(FILES ${CMAKE_CURRENT_LIST_DIR}/haproxy.cfg DESTINATION share/weir)
 install(CODE "set(deploy \"${CMAKE_CURRENT_LIST_DIR}\")")
 install(SCRIPT ${CMAKE_CURRENT_LIST_DIR}/install_service.cmake)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The Weir project")
 set(CPACK_PACKAGE_DESCRIPTION
-    "Weir serves streams, consumer groups, strings and pub/sub to Redis clients,\nas a primary or a replica.")
+    "Weir serves streams, consumer groups, strings and pub/sub to Redis clients,\nalone or in a group that fails over by itself.")
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION database)

@@ -1,5 +1,6 @@
 """`cmake --install` and the Debian package, unpacked in a directory: no service is installed."""
 
+import re
 import shlex
 import shutil
 import subprocess
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import WEIR, Connection, Servers, wait_until
+from harness import WEIR, Connection, Group, Servers, wait_until
 
 pytestmark = pytest.mark.xdist_group("package")
 
@@ -76,6 +77,24 @@ def test_installing_again_keeps_an_edited_configuration(build: Path, tmp_path: P
     assert (tmp_path / "etc/weir/weir.conf").read_text() == "port 7000\n"
 
 
+def test_the_group_settings_in_the_sample_configuration_form_a_group(
+    build: Path, tmp_path: Path, servers: Servers
+) -> None:
+    run("cmake", "--install", build, "--prefix", tmp_path)
+    sample = tmp_path / "etc/weir/weir.conf"
+    names = "requirepass|members|group-name|failover-timeout|sentinel-port"
+    text, count = re.subn(rf"(?m)^# ({names}) ", r"\1 ", sample.read_text())
+    assert count == 5
+    group = Group(servers)
+    for node in group.nodes:
+        node.config_file = tmp_path / f"{node.name}.conf"
+        node.config_file.write_text(text.replace("/var/lib/weir", str(node.dir)))
+        node.flags += ["--sentinel-port", servers.free_port()]
+        node.password = "a long random password"
+    assert group.start().primary().call("SET", "k", "v") == "OK"
+    group.assert_same_data()
+
+
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
 def test_systemd_has_no_complaint_about_the_unit(build: Path, tmp_path: Path) -> None:
     run("cmake", "--install", build, "--prefix", tmp_path)
@@ -102,5 +121,6 @@ def test_the_packaged_server_runs_by_its_units_command(
     program, configuration, *flags = unit_command(root / "usr")
     assert (program, configuration) == ("/usr/bin/weir-server", "/etc/weir/weir.conf")
     command = [f"{root}{program}", f"{root}{configuration}", *flags]
+    assert (root / "usr/share/weir/haproxy.cfg").is_file()
     health = root / "usr/bin/weir-health"
     assert_serves_and_keeps_data(command, health, servers.free_port(), tmp_path / "data")
