@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Self
 
 import redis
-from harness import Connection, Kind, Node, Reply, Servers, as_dict, wait_until
 from redis.sentinel import Sentinel
+
+from harness import Connection, Kind, Node, Reply, Servers, as_dict, wait_until
 
 NAME = "orders"
 
@@ -51,7 +52,7 @@ def start_sentinels(
         assert sentinel.call("SENTINEL", "DEBUG", *hurry) == "OK"
     for sentinel in sentinels:
         wait_until(
-            lambda sentinel=sentinel: (  # type: ignore[misc]
+            lambda sentinel=sentinel: (
                 len(instances(sentinel, "SENTINELS")) == count - 1
                 and [each["master-link-status"] for each in instances(sentinel, "REPLICAS")]
                 == ["ok"] * replicas
@@ -66,11 +67,11 @@ class Writer:
 
     def __init__(self, ports: Sequence[int], password: str | None = None) -> None:
         options = {"password": password, "socket_timeout": 2}
-        self.sentinel = Sentinel(  # type: ignore[no-untyped-call]
+        self.sentinel = Sentinel(
             [("127.0.0.1", port) for port in ports], sentinel_kwargs=options, **options
         )
         self.acknowledged: dict[bytes, bytes] = {}
-        self._client = self.sentinel.master_for(NAME)  # type: ignore[no-untyped-call]
+        self._client = self.sentinel.master_for(NAME)
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._write)
 

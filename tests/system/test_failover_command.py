@@ -1,6 +1,7 @@
 """FAILOVER on plain nodes, with Weir or a real server at either end."""
 
 import pytest
+
 from harness import (
     REDIS_88,
     WEIR,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 
 import pytest
+
 from harness import (
     REDIS_88,
     Argument,
@@ -45,7 +46,7 @@ def group(servers: Servers, cleanup: ExitStack) -> Watched:
     group = Watched(servers, cleanup)
     group.start()
     for node in group.nodes:
-        wait_until(lambda node=node: usable(node) == 3)  # type: ignore[misc]
+        wait_until(lambda node=node: usable(node) == 3)
     return group
 
 
@@ -147,7 +148,9 @@ def test_each_port_gives_its_own_addresses(servers: Servers, cleanup: ExitStack)
     events = events_until(outer, "+switch-master", " ".join(map(str, words)))
     assert "news" not in dict(events)
     assert group.settle() is new
-    assert not any(b"switch-master" in path.read_bytes() for path in new.storage.rglob("*") if path.is_file())
+    assert not any(
+        b"switch-master" in path.read_bytes() for path in new.storage.rglob("*") if path.is_file()
+    )
 
 
 def test_a_member_that_is_cut_off_sends_clients_elsewhere(group: Watched) -> None:

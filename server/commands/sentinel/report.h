@@ -15,10 +15,10 @@ struct instance {
     enum instance_kind kind;
     int member;
     const char *type; /* "master", "slave" or "sentinel". */
-    struct member_name name;
+    const char *run_id;
     const char *host;
     int port;
-    const char *run_id;
+    struct member_name name;
     bool is_down;
     int64_t down_ms; /* For how long. */
 };
