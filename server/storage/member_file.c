@@ -124,6 +124,22 @@ bool member_file_verify(struct disk *disk, struct failure *failure)
     return sound;
 }
 
+/* A crash can have left the second copy torn or unsynced, and the first is about to be at risk. */
+static bool secure_second_copy(struct file *file, struct failure *failure)
+{
+    struct member_record first;
+    char copy[COPY_SIZE];
+    if (!file_sync(file, failure)) {
+        return false;
+    }
+    if (!read_copy(file, 0, &first, failure)) {
+        return failure->code == FAILURE_DAMAGE;
+    }
+    encode(&first, copy);
+    return file_write(file, COPY_SIZE, &(struct slice){copy, sizeof copy}, 1, failure) &&
+           file_sync(file, failure);
+}
+
 bool member_file_write(struct disk *disk, struct member_record *record, struct failure *failure)
 {
     bool is_new = record->serial++ == 0;
@@ -134,11 +150,13 @@ bool member_file_write(struct disk *disk, struct member_record *record, struct f
     bool written =
         file_open(&file, disk, is_new ? NEW_FILE_NAME : MEMBER_FILE_NAME,
                   is_new ? OPEN_NEW : OPEN_TO_WRITE, failure) &&
+        (is_new || record->is_in_both_copies || secure_second_copy(&file, failure)) &&
         file_write(&file, 0, &bytes, 1, failure) && (is_new || file_sync(&file, failure)) &&
         file_write(&file, COPY_SIZE, &bytes, 1, failure) && file_sync(&file, failure) &&
         (!is_new ||
          (disk_rename(disk, NEW_FILE_NAME, MEMBER_FILE_NAME, failure) && disk_sync(disk, failure)));
     file_close(&file);
+    record->is_in_both_copies = written;
     return written;
 }
 

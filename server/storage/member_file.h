@@ -18,7 +18,8 @@ struct member_record {
     int self;
     uint64_t group_id;
     struct quorum_record promises;
-    uint64_t serial; /* 0 if there is no file. */
+    uint64_t serial;        /* 0 if there is no file. */
+    bool is_in_both_copies; /* Known only once this process has written it. */
 };
 
 /* Leaves `out` alone if there is no file. */
