@@ -196,6 +196,10 @@ void leading_on_time(struct step *step)
 {
     struct quorum *quorum = step->quorum;
     const struct quorum_facts *facts = step->facts;
+    if (quorum->opening_end == UINT64_MAX && !facts->can_lead) {
+        step_down(step, "it could not apply its log");
+        return;
+    }
     advance_commit(step);
     if (!has_majority(step)) {
         step_down(step, "it has lost its majority");

@@ -257,8 +257,9 @@ bool durability_turn(struct durability *durability)
     }
     if (services->replication->must_reload) {
         checkpointer_cancel(durability->checkpointer);
-        if (block_store_is_idle(services->store) && !recovery_reload(durability, &failure)) {
-            services_fail(services, &failure);
+        if (!services->replication->awaits_snapshot && block_store_is_idle(services->store) &&
+            !recovery_reload(durability, &failure)) {
+            replication_fail_replay(services->replication, &failure);
         }
     } else {
         follow_setting(durability);

@@ -11,7 +11,9 @@
 
 enum {
     /* How long a primary that must go waits for a member to catch up, in timeouts. */
-    LEAVING_TIMEOUTS = 4
+    LEAVING_TIMEOUTS = 4,
+    /* A handover that fails pauses writes, so one with damage tries only so often. */
+    LEAVE_AGAIN_TIMEOUTS = 20,
 };
 
 static struct log_rank rank_of(const struct replication *replication)
@@ -171,10 +173,17 @@ static void heal(struct member *member)
     if (!block_store_damage(services->store)) {
         return;
     }
-    if (member->leads) {
-        leave_office(member);
-    } else {
+    int64_t now_ms = clock_monotonic_ms(&services->clock);
+    if (!member->leads) {
         follower_demand_full_sync(services->replication->follower);
+    } else if (now_ms >= member->leave_again_ms) {
+        /* Just after an election there is nobody to hand over to yet. */
+        member->has_tried_to_leave = member->has_tried_to_leave && member->stopping;
+        leave_office(member);
+        if (member->quorum.handover != HANDOVER_NONE) {
+            member->leave_again_ms =
+                now_ms + LEAVE_AGAIN_TIMEOUTS * services->settings->failover_timeout;
+        }
     }
 }
 
@@ -236,6 +245,11 @@ bool member_accepts_link(const struct member *member, uint64_t epoch, int64_t in
 void member_synced(struct member *member, int index, uint64_t offset)
 {
     member_step(member, (struct quorum_event){EVENT_SYNCED, index, .offset = offset});
+}
+
+bool member_is_alone(const struct member *member)
+{
+    return member->quorum.record.alone;
 }
 
 void member_ask_to_lead(struct member *member)

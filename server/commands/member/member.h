@@ -36,6 +36,9 @@ bool member_serves_data(const struct member *member, struct failure *refusal);
 bool member_accepts_link(const struct member *member, uint64_t epoch, int64_t index);
 void member_synced(struct member *member, int index, uint64_t offset);
 
+/* Whether it has taken over without a majority, and so may hold the only copy of the data. */
+bool member_is_alone(const struct member *member);
+
 /* Asks for this node to become the primary, after the run. */
 void member_ask_to_lead(struct member *member);
 

@@ -65,8 +65,11 @@ static bool take_office(struct member *member)
     struct services *services = member->services;
     struct replication *replication = services->replication;
     struct failure failure;
+    if (replication->awaits_snapshot) {
+        return false;
+    }
     if (!replay_advance(replication->replay, replication_offset(replication), SIZE_MAX, &failure)) {
-        services_fail(services, &failure);
+        replication_fail_replay(replication, &failure);
         return false;
     }
     if (replication->follower) {
@@ -253,7 +256,7 @@ bool roles_apply(struct member *member)
         return false;
     }
     if (!replay_advance(replication->replay, replication->settled, MOST_APPLIED_A_TURN, &failure)) {
-        services_fail(services, &failure);
+        replication_fail_replay(replication, &failure);
     }
     return replication->applied < replication->settled;
 }

@@ -36,6 +36,7 @@ struct member {
 
     bool stopping;
     bool has_tried_to_leave; /* Because it is stopping, or has damage. */
+    int64_t leave_again_ms;
     bool warned_of_history;
     bool primary_is_noted; /* This epoch's. */
     uint64_t primaries_known;

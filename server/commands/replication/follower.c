@@ -458,7 +458,8 @@ void follower_tick(struct follower *follower)
     int64_t now_ms = replication_now_ms(follower->replication);
     struct client *link = follower->link;
     if (!link) {
-        if (follower->aimed && !follower->intake && !follower->replication->must_reload &&
+        if (follower->aimed && !follower->intake &&
+            (!follower->replication->must_reload || follower->replication->awaits_snapshot) &&
             now_ms >= follower->connect_at_ms) {
             dial(follower);
         }

@@ -56,7 +56,19 @@ void replication_restart(struct replication *replication, const struct checkpoin
     byte_log_restart(&replication->log, head->offset, &head->history, segments);
     replay_restart(replication->replay, head->offset, head->database);
     replication->settled = head->committed;
-    replication->must_reload = false;
+    replication->must_reload = replication->awaits_snapshot = false;
+}
+
+void replication_fail_replay(struct replication *replication, const struct failure *failure)
+{
+    struct services *services = replication->services;
+    if (services->member && !member_is_alone(services->member) && replication->follower &&
+        services->store && block_store_damage(services->store)) {
+        log_warning("This member needs a full sync: %s", failure->message);
+        replication->must_reload = replication->awaits_snapshot = true;
+    } else {
+        services_fail(services, failure);
+    }
 }
 
 void replication_abandon_sync(struct replication *replication)

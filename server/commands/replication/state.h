@@ -18,6 +18,7 @@ struct replication {
     unsigned database;    /* Selected there. */
     bool must_select;     /* Some reader may not know `database`. */
     bool must_reload;     /* The data holds something that the log does not. */
+    bool awaits_snapshot; /* With that: a damaged block leaves only a full sync to mend it. */
     uint64_t changes;
     uint64_t last_change_offset; /* The end of the last run that changed anything. */
     bool has_role;               /* False while start-up loads the data. */
@@ -66,6 +67,10 @@ void replication_restart(struct replication *replication, const struct checkpoin
 
 /* An empty `host` makes this a primary. It takes effect in replication_settle_role(). */
 void replication_ask_for_role(struct replication *replication, struct slice host, int port);
+
+/* The log could not be applied. That stops the server, unless it is a member that met a damaged
+ * block: it keeps its log and its vote, and serves nothing until a full sync. */
+void replication_fail_replay(struct replication *replication, const struct failure *failure);
 
 /* Has any full sync that is coming in start again. */
 void replication_abandon_sync(struct replication *replication);
