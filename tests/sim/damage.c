@@ -11,7 +11,7 @@ void damage_wipe(struct node *node)
     TRACE("%s: WIPED", node->name);
     tally("directories", "wiped", 1);
     volume_wipe(&node->disk.volume);
-    node->may_be_damaged = false;
+    node->may_be_damaged = node->may_have_bad_blocks = false;
 }
 
 static const struct entry_of_directory *choose_file(const struct node *node, const char *prefix)
@@ -50,20 +50,28 @@ static uint64_t used_length(const struct buffer *bytes)
 
 void damage_file(struct node *node)
 {
+    static const struct {
+        enum file_kind kind;
+        const char *prefix;
+        const char *name;
+    } targets[] = {
+        {FILE_LOG, "log", "to a log"},
+        {FILE_BLOCKS, "blocks", "to blocks"},
+        {FILE_CHECKPOINT, CHECKPOINT_NAME, "to a checkpoint"},
+        {FILE_MEMBER, MEMBER_FILE_NAME, "to promises"},
+    };
     /* Until a log has its closing mark, damage to its last batch passes for a torn tail. */
-    bool is_log = node->stopped_cleanly && !one_in(4);
-    bool is_record = !is_log && one_in(2);
-    const struct entry_of_directory *file = choose_file(node, is_log      ? "log"
-                                                              : is_record ? MEMBER_FILE_NAME
-                                                                          : CHECKPOINT_NAME);
-    /* With no record it is a plain node's directory, and nothing says that there is another copy.
-     */
+    size_t target = node->stopped_cleanly && one_in(2) ? 0 : 1 + below(COUNT_OF(targets) - 1);
+    enum file_kind kind = targets[target].kind;
+    const struct entry_of_directory *file = choose_file(node, targets[target].prefix);
+    /* With no record it is a plain node's directory, which may hold the only copy. */
     if (!file || !volume_find(&node->disk.volume, MEMBER_FILE_NAME) || node->may_be_damaged) {
         return;
     }
     node->may_be_damaged = true;
-    tally("damage", is_log ? "to a log" : is_record ? "to promises" : "to a checkpoint", 1);
-    if (!is_log && one_in(4)) {
+    node->may_have_bad_blocks = kind == FILE_BLOCKS;
+    tally("damage", targets[target].name, 1);
+    if (kind != FILE_LOG && one_in(4)) {
         struct file_name name = file->name;
         TRACE("%s: DAMAGE removes %s", node->name, name.text);
         volume_rename(&node->disk.volume, name.text, "");
@@ -73,7 +81,7 @@ void damage_file(struct node *node)
     uint64_t length = used_length(&file->inode->cached);
     uint64_t position = below(length);
     flip_bit(node, file, position);
-    if (is_record && !one_in(3)) {
-        flip_bit(node, file, (position + length / 2) % length); /* In the other copy. */
+    if (kind == FILE_MEMBER ? !one_in(3) : kind == FILE_BLOCKS) {
+        flip_bit(node, file, (position + length / 2) % length); /* In the other copy, or block. */
     }
 }

@@ -258,6 +258,16 @@ bool reply_is_refusal(struct slice reply)
     return false;
 }
 
+bool reply_shows_damage(struct slice reply)
+{
+    for (struct token token; take_token(&reply, &token);) {
+        if (token.type == '-' && memmem(token.text.data, token.text.length, "damaged", 7)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void audit_send(const struct owner *owner, struct session *session)
 {
     struct slice none = {0};

@@ -51,8 +51,8 @@ static void read_log_line(enum log_level level, struct slice line)
         if (running && running->on_warning && level == LOG_LEVEL_WARNING) {
             running->on_warning(running, line);
         }
-        bool is_damage = mentions(line, "is damaged") && !(running && running->may_be_damaged);
-        if ((is_damage || mentions(line, "cannot apply")) &&
+        if ((mentions(line, "is damaged") ? !(running && running->may_be_damaged)
+                                          : mentions(line, "cannot apply")) &&
             !(running && running->disk.failed_sync)) {
             world_fail("%s logged: %.*s", name, SLICE_UP_TO(line, 400));
         }
@@ -72,7 +72,8 @@ static void judge_failure(const struct node *node, const struct failure *failure
     }
     TRACE("%s gives up: %s", node->name, failure->message);
     bool is_damage = failure->code == FAILURE_DAMAGE || strstr(failure->message, "is damaged");
-    if (is_damage ? !node->disk.failed_sync : !node->disk.gave_error) {
+    if (is_damage ? !node->disk.failed_sync && !node->may_have_bad_blocks
+                  : !node->disk.gave_error) {
         world_fail("%s gave up: %s", node->name, failure->message);
     }
     tally("stops", "after a failed sync", node->disk.failed_sync);

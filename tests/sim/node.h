@@ -32,7 +32,8 @@ struct node {
     /* Given each warning that it logs. */
     void (*on_warning)(struct node *node, struct slice line);
     void *owner;
-    bool may_be_damaged; /* A scenario has spoilt its files. */
+    bool may_be_damaged;      /* A scenario has spoilt its files. */
+    bool may_have_bad_blocks; /* Which it can come upon at any time. */
     bool stopped_cleanly;
 
     /* For the stand-ins for its edge. */

@@ -218,6 +218,9 @@ static unsigned watch_promises(struct referee *referee, const struct node *node)
     bool new_vote =
         record->voted_for >= 0 && !(same_epoch && record->voted_for == dossier->voted_for);
     unsigned milestones = new_vote && !dossier->is_excused ? MILESTONE_VOTED : 0;
+    if (dossier->votes && !node_votes(node) && node->may_have_bad_blocks) {
+        referee_excuse(referee, node->host);
+    }
     if (dossier->votes &&
         (!node_votes(node) || record->epoch < dossier->epoch ||
          (same_epoch && dossier->voted_for != NOBODY && record->voted_for != dossier->voted_for))) {
@@ -324,7 +327,8 @@ bool referee_can_excuse(const struct referee *referee, int host)
 {
     int excused = 1;
     for (int other = 0; other < referee->members; other++) {
-        excused += other != host && referee->dossiers[other].is_excused;
+        excused += other != host && (referee->dossiers[other].is_excused ||
+                                     referee->cluster->nodes[other]->may_have_bad_blocks);
     }
     return excused <= referee->members / 2;
 }

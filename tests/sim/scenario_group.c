@@ -400,6 +400,7 @@ static void require_coverage(void)
         {"followers", "that are no member"},
         {"directories", "wiped"},
         {"damage", "to a log"},
+        {"audits", "that met a damaged block"},
         {"damage", "to a checkpoint"},
         {"damage", "to promises"},
         {"power cuts", "of every node at once"},

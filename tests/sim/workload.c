@@ -51,6 +51,16 @@ static void reject(const struct writer *writer, const struct model *model, const
     world_fail("the keys of writer %u %s", writer->owner.number, complaint);
 }
 
+/* A member heals once it has met a damaged block. An audit reads every block that errands could. */
+static bool is_no_audit(const struct workload *workload, struct slice reply)
+{
+    if (workload->options.is_group && reply_shows_damage(reply)) {
+        tally("audits", "that met a damaged block", 1);
+        return true;
+    }
+    return reply_is_refusal(reply);
+}
+
 static void begin_audit(struct writer *writer)
 {
     writer->is_auditing = true;
@@ -69,7 +79,7 @@ static void on_writer_reply(struct session *session, struct slice reply)
             world_fail("writer %u got a wrong reply: %s", writer->owner.number,
                        printable(reply).text);
         }
-    } else if (refused || !audit_is_of_primary(reply)) {
+    } else if (is_no_audit(writer->workload, reply) || !audit_is_of_primary(reply)) {
         session_close(session);
     } else {
         struct model model = audit_read(reply, &writer->owner);
@@ -124,7 +134,7 @@ static void on_reader_reply(struct session *session, struct slice reply)
 {
     struct reader *reader = CONTAINER_OF(session, struct reader, session);
     struct writer *subject = reader->subject;
-    if (reply_is_refusal(reply)) {
+    if (is_no_audit(subject->workload, reply)) {
         return;
     }
     struct model model = audit_read(reply, &subject->owner);
@@ -186,7 +196,7 @@ static void on_verifier_reply(struct session *session, struct slice reply)
 {
     struct reader *verifier = CONTAINER_OF(session, struct reader, session);
     struct writer *subject = verifier->subject;
-    if (reply_is_refusal(reply)) {
+    if (is_no_audit(subject->workload, reply)) {
         return;
     }
     struct model model = audit_read(reply, &subject->owner);
