@@ -62,14 +62,16 @@ static void change_standing(struct step *step, enum standing standing)
     quorum->status_at_ms = step->now_ms;
 }
 
-static bool anyone_holds_opening(const struct step *step)
+/* Notes alone are not enough: one may reach a member after it has answered, and be lost by another
+ * before it does. But a majority records an epoch before anything is acknowledged in it. */
+static bool has_formed(const struct step *step)
 {
     const struct quorum *quorum = step->quorum;
-    bool holds = step->facts->log.epoch != 0;
+    bool formed = quorum->record.epoch != 0 || step->facts->log.epoch != 0;
     for (int member = 0; member < quorum->count; member++) {
-        holds |= member != quorum->self && quorum->peers[member].status.log.epoch != 0;
+        formed |= member != quorum->self && quorum->peers[member].status.log.epoch != 0;
     }
-    return holds;
+    return formed;
 }
 
 /* If most members have set damaged files aside, those may hold a group's data. */
@@ -100,14 +102,14 @@ static void advance_standing(struct step *step)
 {
     struct quorum *quorum = step->quorum;
     const struct quorum_facts *facts = step->facts;
-    bool formed = anyone_holds_opening(step);
+    bool formed = has_formed(step);
     if (formed && quorum->record.standing == STANDING_BLANK) {
         change_standing(step, STANDING_RECOVERING);
     }
     if (!everyone_has_answered(quorum)) {
         return;
     }
-    if (!formed && quorum->primary == NOBODY) {
+    if (!formed) {
         found_if_possible(step);
     } else if (facts->matched && facts->synced >= quorum->catch_up_offset) {
         /* The offer came after this start, so it covers all that was acknowledged before it. */

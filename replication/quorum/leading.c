@@ -77,10 +77,8 @@ static void advance_commit(struct step *step)
         quorum->progress_ms = step->now_ms;
         quorum->is_stalled = false;
     }
-    /* Bytes of an earlier epoch can be on a majority and still be cut by a later primary. The
-     * note must be on this disk too: a wiped member takes our word on whether the group formed. */
-    if (synced >= quorum->opening_end && step->facts->synced >= quorum->opening_end &&
-        synced > quorum->commit) {
+    /* Bytes of an earlier epoch can be on a majority and still be cut by a later primary. */
+    if (synced >= quorum->opening_end && synced > quorum->commit) {
         quorum->commit = synced;
     }
 }

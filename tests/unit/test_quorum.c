@@ -208,16 +208,14 @@ START_TEST(nothing_commits_until_a_majority_holds_the_opening_note)
 }
 END_TEST
 
-START_TEST(the_primary_must_have_synced_its_opening_note_and_nothing_later)
+START_TEST(a_slow_disk_on_the_primary_holds_nothing_back)
 {
     struct node node;
     start_primary(&node, 3);
     node.facts.log_end = 200;
     hear_synced(&node, 1, 200);
-    hear_synced(&node, 2, 150);
     ck_assert_uint_eq(node.quorum.commit, 0);
-    node.facts.synced = END + NOTE_SIZE;
-    pass_time(&node, 0);
+    hear_synced(&node, 2, 150);
     ck_assert_uint_eq(node.quorum.commit, 150);
 }
 END_TEST
@@ -353,6 +351,16 @@ START_TEST(founding_needs_a_fresh_answer_from_everyone)
 }
 END_TEST
 
+START_TEST(nobody_founds_a_group_that_has_held_an_election)
+{
+    struct node node;
+    start_blank(&node);
+    hear(&node, 1, answer(&node, 0, (struct log_rank){0}));
+    hear(&node, 2, answer(&node, 1, (struct log_rank){0}));
+    ck_assert_int_eq(standing_now(&node), STANDING_RECOVERING);
+}
+END_TEST
+
 START_TEST(the_first_election_waits_until_everyone_has_recorded_the_founding)
 {
     struct node node;
@@ -435,7 +443,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_pre_vote_is_refused_until_the_primary_is_lost);
     tcase_add_test(tests, only_distinct_votes_of_this_epoch_elect);
     tcase_add_test(tests, nothing_commits_until_a_majority_holds_the_opening_note);
-    tcase_add_test(tests, the_primary_must_have_synced_its_opening_note_and_nothing_later);
+    tcase_add_test(tests, a_slow_disk_on_the_primary_holds_nothing_back);
     tcase_add_test(tests, a_follower_commits_only_what_it_holds_and_has_matched);
     tcase_add_test(tests, a_round_needs_a_majority_that_answered_it_in_this_epoch);
     tcase_add_test(tests, a_primary_steps_down_for_a_later_epoch);
@@ -446,6 +454,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, only_the_primary_can_hand_over);
     tcase_add_test(tests, a_member_that_takes_over_commits_alone_until_a_majority_has_caught_up);
     tcase_add_test(tests, founding_needs_a_fresh_answer_from_everyone);
+    tcase_add_test(tests, nobody_founds_a_group_that_has_held_an_election);
     tcase_add_test(tests, the_first_election_waits_until_everyone_has_recorded_the_founding);
     tcase_add_test(tests, only_the_most_advanced_brought_log_gets_a_vote);
     tcase_add_test(tests, different_histories_found_nothing);
