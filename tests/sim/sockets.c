@@ -137,6 +137,12 @@ struct dial *dial_start(uv_loop_t *loop, const char *host, int port, dial_finish
     return dial;
 }
 
+bool dial_is_resolving(const struct dial *dial)
+{
+    (void)dial;
+    return false; /* A simulated name needs no lookup. */
+}
+
 void dial_cancel(struct dial *dial)
 {
     close_socket(dial->socket);

@@ -601,7 +601,7 @@ bool replicas_find_at(const struct replicas *replicas, uint64_t offset,
                                        : replica->said.announced_port != 0;
         if (wanted && counts(replica) && replica->said.acknowledged >= offset) {
             *address = (struct member_address){.port = (int)replica->said.announced_port};
-            memcpy(address->host, host_of(replica), strnlen(host_of(replica), MOST_HOST_BYTES));
+            memcpy(address->host, host_of(replica), strlen(host_of(replica)));
             return true;
         }
     }
