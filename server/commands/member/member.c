@@ -158,11 +158,12 @@ static void serve_requests(struct member *member)
 static void leave_office(struct member *member)
 {
     if (!member->has_tried_to_leave) {
-        member->has_tried_to_leave = true;
         member_step(member,
                     (struct quorum_event){EVENT_HAND_OVER, NOBODY,
                                           .wait_ms = LEAVING_TIMEOUTS *
                                                      member->services->settings->failover_timeout});
+        /* Just after an election, nobody is known to be fit to succeed. */
+        member->has_tried_to_leave = member->quorum.handover != HANDOVER_NONE;
     }
 }
 
