@@ -127,7 +127,7 @@ bool member_file_verify(struct disk *disk, struct failure *failure)
 /* A crash can have left the second copy torn or unsynced, and the first is about to be at risk. */
 static bool secure_second_copy(struct file *file, struct failure *failure)
 {
-    struct member_record first;
+    struct member_record first = {0};
     char copy[COPY_SIZE];
     if (!file_sync(file, failure)) {
         return false;
