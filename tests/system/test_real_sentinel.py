@@ -50,13 +50,16 @@ def test_a_choice_that_is_behind_loses_nothing(servers: Servers) -> None:
     sentinels = start_sentinels(servers, REDIS_88, old, replicas=2)
     with Writer([each.port for each in sentinels]) as writer:
         writer.wait_for_progress()
-        behind.kill()
-        writer.wait_for_progress(100)
+        # It goes on hearing heartbeats, but cannot make another link for the data.
+        assert behind.call("CONFIG", "SET", "masterauth", "wrong") == "OK"
+        assert behind.call("CLIENT", "KILL", "TYPE", "master") == 1
+        writer.wait_for_progress()
         old.kill()
-        behind.start("--replica-priority", 1)
+        assert behind.call("CONFIG", "SET", "masterauth", "") == "OK"
         offsets = [int(node.info("replication")["master_repl_offset"]) for node in (behind, ahead)]
         assert offsets[0] < offsets[1]
         assert wait_for_agreement(group, sentinels) is behind
+        assert f"Handing over to {behind.host}:{behind.port}" in ahead.log()
         writer.wait_for_progress()
     writer.assert_held_by(behind)
     group.assert_same_data()
