@@ -100,20 +100,20 @@ static void assert_refused(struct slice input, const char *cause)
     buffer_free(&scratch);
 }
 
+static void assert_unsound(struct quorum_message message)
+{
+    struct buffer bytes = {0};
+    message_encode(&message, &bytes);
+    assert_refused(buffer_slice(&bytes), "unsound");
+    buffer_free(&bytes);
+}
+
 START_TEST(a_bad_message_is_refused_with_its_cause)
 {
-    static const struct quorum_message unsound[] = {
-        {0},
-        {MESSAGE_OFFER + 1},
-        {MESSAGE_STATUS, .standing = STANDING_VOTER + 1},
-        {MESSAGE_STATUS, .epoch = UINT64_MAX},
-    };
-    for (size_t index = 0; index < COUNT_OF(unsound); index++) {
-        struct buffer bytes = {0};
-        message_encode(&unsound[index], &bytes);
-        assert_refused(buffer_slice(&bytes), "unsound");
-        buffer_free(&bytes);
-    }
+    assert_unsound((struct quorum_message){0});
+    assert_unsound((struct quorum_message){MESSAGE_OFFER + 1});
+    assert_unsound((struct quorum_message){MESSAGE_STATUS, .standing = STANDING_VOTER + 1});
+    assert_unsound((struct quorum_message){MESSAGE_STATUS, .epoch = UINT64_MAX});
     assert_refused(SLICE("\1\0\1\0"), "claims 65537 bytes");
     assert_refused(SLICE("\1\0\0\0\377"), "cannot be decoded");
     assert_refused(SLICE("\2\0\0\0\10\2"), "has version 2");
