@@ -63,6 +63,33 @@ START_TEST(a_torn_write_leaves_the_old_record_until_the_first_copy_is_whole)
 }
 END_TEST
 
+static int tear_first_copy(struct disk *disk, int handle, uint64_t position,
+                           const struct slice *pieces, size_t count)
+{
+    if (position) {
+        return memory_disk_write(disk, handle, position, pieces, count);
+    }
+    memory_disk_write(disk, handle, position, &(struct slice){pieces->data, COPY_SIZE / 2}, 1);
+    return -EIO;
+}
+
+START_TEST(a_torn_write_after_one_that_tore_the_second_copy_loses_nothing)
+{
+    struct disk *disk = memory_disk_new();
+    struct failure failure;
+    first_record(disk);
+    memory_disk_file(disk, MEMBER_FILE_NAME)->data[COPY_SIZE + 20] ^= 1;
+    struct member_record record = read_record(disk);
+    struct disk_operations tearing = *disk->operations;
+    tearing.write = tear_first_copy;
+    disk->operations = &tearing;
+    record.promises.epoch = 8;
+    ck_assert(!member_file_write(disk, &record, &failure));
+    ck_assert_uint_eq(read_record(disk).promises.epoch, 7);
+    memory_disk_free(disk);
+}
+END_TEST
+
 START_TEST(damage_to_one_copy_loses_nothing_and_to_both_is_named)
 {
     struct disk *disk = memory_disk_new();
@@ -120,6 +147,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_record_comes_back_the_same);
     tcase_add_test(tests, a_torn_write_leaves_the_old_record_until_the_first_copy_is_whole);
+    tcase_add_test(tests, a_torn_write_after_one_that_tore_the_second_copy_loses_nothing);
     tcase_add_test(tests, damage_to_one_copy_loses_nothing_and_to_both_is_named);
     tcase_add_loop_test(tests, a_short_file_is_damage_and_not_a_new_member, 0, 2);
     tcase_add_test(tests, files_set_aside_overwrite_none_from_before);
