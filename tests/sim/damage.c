@@ -62,6 +62,9 @@ void damage_file(struct node *node)
     };
     /* Until a log has its closing mark, damage to its last batch passes for a torn tail. */
     size_t target = node->stopped_cleanly && one_in(2) ? 0 : 1 + below(COUNT_OF(targets) - 1);
+    if (target && choose_file(node, "blocks") && !one_in(3)) {
+        target = 1; /* Few runs last long enough to have any. */
+    }
     enum file_kind kind = targets[target].kind;
     const struct entry_of_directory *file = choose_file(node, targets[target].prefix);
     /* With no record it is a plain node's directory, which may hold the only copy. */

@@ -400,6 +400,7 @@ static void require_coverage(void)
         {"followers", "that are no member"},
         {"directories", "wiped"},
         {"damage", "to a log"},
+        {"damage", "to blocks"},
         {"audits", "that met a damaged block"},
         {"damage", "to a checkpoint"},
         {"damage", "to promises"},
