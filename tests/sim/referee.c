@@ -229,6 +229,7 @@ static unsigned watch_promises(struct referee *referee, const struct node *node)
     if (milestones && record->voted_for == node->host) {
         tally("votes", "split", ++referee->epochs[record->epoch].candidates == 2);
     }
+    milestones |= milestones && same_epoch ? MILESTONE_VOTED_LATE : 0;
     if (node_votes(node) && !dossier->votes) {
         tally("rejoins", referee->committed.length ? "of a formed group" : "during formation",
               dossier->is_excused);

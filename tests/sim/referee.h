@@ -10,7 +10,8 @@ enum milestone {
     MILESTONE_ELECTED = 1 << 1,
     MILESTONE_COMMITTED = 1 << 2, /* For the first time in its epoch. */
     MILESTONE_DEPOSED = 1 << 3,
-    MILESTONE_JOINED = 1 << 4, /* It has come to vote. */
+    MILESTONE_JOINED = 1 << 4,     /* It has come to vote. */
+    MILESTONE_VOTED_LATE = 1 << 5, /* In an epoch that it had already recorded. */
 };
 
 /* The first `members` nodes are the group. Keeps `cluster->primary` at the latest winner. */

@@ -222,6 +222,12 @@ static void ambush(void *context, uint64_t unused)
     }
 }
 
+static void cut_power(void *node, uint64_t unused)
+{
+    (void)unused;
+    node_crash(node, FAULT_POWER_CUT);
+}
+
 static void greet_winner(struct trial *trial, struct node *winner)
 {
     if (trial->benched) {
@@ -258,6 +264,9 @@ static void on_event(void *context, uint64_t unused)
     }
     if (milestones & MILESTONE_VOTED) {
         race_vote(trial, node->host, node_vote(node));
+    }
+    if (milestones & MILESTONE_VOTED_LATE && one_in(2)) {
+        world_after(between(40, 100), NULL, cut_power, node, unused);
     }
     if (milestones & MILESTONE_ELECTED) {
         greet_winner(trial, node);
@@ -346,8 +355,9 @@ static void run(void)
     struct trial trial = {.members = one_in(4) ? 5 : 3};
     struct cluster *cluster = &trial.cluster;
     trial.timeout_us = between(100, 200) * MILLISECOND;
-    int64_t duration_us = between(2 * trial.timeout_us, 6 * trial.timeout_us);
-    trial.usual_calm_us = duration_us / between(2, 10);
+    bool is_long = one_in(4);
+    int64_t duration_us = trial.timeout_us * (is_long ? between(3, 6) : between(1, 2));
+    trial.usual_calm_us = duration_us / between(1, is_long ? 10 : 5);
     trial.ambushes = (int)below(6);
     trial.harm_one_in = ANY_OF(harm_rates);
     trial.referee = referee_new(cluster, trial.members);
@@ -357,7 +367,7 @@ static void run(void)
         .find_primary = find_primary,
         .context = &trial,
         .duration_us = duration_us,
-        .errands = (size_t)between(20, 100),
+        .errands = (size_t)between(20, is_long ? 140 : 60),
         .is_group = true,
     });
     int64_t first_us = one_in(5) ? between(1, 15 * MILLISECOND) : between(1, duration_us / 2);
@@ -407,7 +417,7 @@ static void require_coverage(void)
         {"power cuts", "of every node at once"},
         {"power cuts", "at a write of a promise"},
         {"power cuts", "at the sync of a promise"},
-        {"power cuts", "at the rename of a new generation"},
+        {"power cuts", "at a write to a new generation"},
         {"power cuts", "in recovery"},
         {"traps", "in a cut"},
         {"losses", "on one connection"},
