@@ -1,0 +1,202 @@
+/* REPLCONF, PSYNC and SYNC: how a connection becomes a replica. */
+#include <inttypes.h>
+
+#include "proto/logger.h"
+#include "server/commands/member/member.h"
+#include "server/commands/pubsub/pubsub.h"
+#include "server/commands/replication/replica.h"
+#include "server/commands/replication/wait.h"
+#include "server/commands/statistics.h"
+#include "server/net/connection.h"
+
+static struct replica *replica_of(struct client *client)
+{
+    if (!client->replica) {
+        client->replica = memory_zeroed(1, sizeof *client->replica);
+        client->replica->replicas = client->services->replication->replicas;
+        client->replica->client = client;
+    }
+    return client->replica;
+}
+
+void command_replconf(struct call *call)
+{
+    struct replica *replica = replica_of(call->client);
+    struct failure failure;
+    if (call->in_transaction && call->count > 1) {
+        /* Some options get no reply, which would leave a hole in that of EXEC. */
+        call_error(call, "ERR Command not allowed inside a transaction");
+        return;
+    }
+    if (call->client->kind == CLIENT_REPLICA &&
+        (call->count < 3 || call->count % 2 == 0 || !slice_is(call->arguments[1], "ack"))) {
+        return; /* The terms of a link are settled, and a reply would land in the log's bytes. */
+    }
+    switch (downstream_configure(&replica->said, call->arguments + 1, call->count - 1,
+                                 replica->offset, &failure)) {
+    case REPLCONF_ACCEPTED:
+        reply_ok(call->reply);
+        break;
+    case REPLCONF_ACKNOWLEDGED:
+        replica->acknowledged_ms = replication_now_ms(call->services->replication);
+        if (list_is_linked(&replica->link) && replica_is_member(replica) &&
+            replica->said.member.counts && replica->state == REPLICA_ONLINE) {
+            member_synced(call->services->member, (int)replica->said.member.index,
+                          replica->said.synced);
+        }
+        wait_review(call->services->replication);
+        break;
+    case REPLCONF_IGNORED:
+        break;
+    case REPLCONF_REFUSED:
+        call_error(call, "%s", failure.message);
+        break;
+    }
+}
+
+/* One that is still being written serves any number, if the log reaches back to its offset. Not a
+ * member, though: it may have acknowledged more than that, and must not lose it. */
+static struct snapshot *find_snapshot(const struct replica *replica, struct failure *failure)
+{
+    struct replicas *replicas = replica->replicas;
+    bool has_keys = !replica->said.wants_no_keys;
+    LIST_FOR_EACH (item, &replicas->all) {
+        struct snapshot *snapshot = replica_at(item)->snapshot;
+        if (snapshot && snapshot->state == SNAPSHOT_BEING_WRITTEN && !replica_is_member(replica) &&
+            snapshot->has_keys == has_keys &&
+            snapshot->position.offset >= byte_log_start(&replicas->replication->log)) {
+            return snapshot_share(snapshot);
+        }
+    }
+    replicas->replication->must_select = true;
+    return snapshot_start(replicas->services, has_keys, failure);
+}
+
+static bool begin_full_sync(struct replica *replica, const char *cause, struct failure *failure)
+{
+    struct replicas *replicas = replica->replicas;
+    replica->snapshot = find_snapshot(replica, failure);
+    if (!replica->snapshot) {
+        return false;
+    }
+    log_notice("Replica %s:%" PRId64 " gets a full sync: %s", replica_host(replica),
+               replica->said.announced_port, cause);
+    replicas->services->statistics->full_syncs++;
+    replica->state = REPLICA_AWAITS_SNAPSHOT;
+    replica->offset = replica->snapshot->position.offset;
+    downstream_announce_snapshot(&replica->said,
+                                 &history_current(&replicas->replication->log.history)->id,
+                                 replica->offset, &replica->preface);
+    return true;
+}
+
+static bool try_to_continue(struct replica *replica, struct slice id, int64_t next,
+                            struct failure *failure)
+{
+    struct replication *replication = replica->replicas->replication;
+    struct statistics *statistics = replication->services->statistics;
+    struct log_extent log = {&replication->log.history, byte_log_start(&replication->log),
+                             byte_log_end(&replication->log)};
+    if (!downstream_continue(&replica->said, log, id, next, &replica->preface, failure)) {
+        statistics->partial_syncs_refused += !slice_is(id, "?");
+        return false;
+    }
+    statistics->partial_syncs++;
+    replica->state = REPLICA_ONLINE;
+    replica->offset = (uint64_t)next - 1;
+    log_notice("Replica %s:%" PRId64 " continues from offset %" PRIu64, replica_host(replica),
+               replica->said.announced_port, replica->offset);
+    return true;
+}
+
+/* An ID that is not committed could vanish, and cost a follower that took it a full sync. */
+static bool group_allows_sync(struct call *call)
+{
+    const struct replication *replication = call->services->replication;
+    const struct member *member = call->services->member;
+    const struct member_link *terms = &replica_of(call->client)->said.member;
+    if (terms->epoch) {
+        return (member && member_accepts_link(member, (uint64_t)terms->epoch, terms->index)) ||
+               call_error(call, "NOMASTERLINK This is not the primary of that epoch");
+    }
+    const struct era *era = history_current(&replication->log.history);
+    return !member || (era->epoch && replication->settled > era->start) ||
+           call_error(call, "NOMASTERLINK The group has yet to commit in this epoch");
+}
+
+static void drop_earlier_link(const struct replica *replica)
+{
+    LIST_FOR_EACH (item, &replica->replicas->all) {
+        struct replica *other = replica_at(item);
+        if (replica_is_member(replica) && replica_is_member(other) &&
+            other->said.member.index == replica->said.member.index) {
+            replica_drop(other, "it has made another link");
+        }
+    }
+}
+
+static bool asks_for_promotion(const struct call *call)
+{
+    return call->count > 3 && slice_is(call->arguments[3], "failover");
+}
+
+static bool may_be_promoted(struct call *call)
+{
+    const struct replication *replication = call->services->replication;
+    if (!replication->follower) {
+        return call_error(call, "ERR PSYNC FAILOVER can't be sent to a master.");
+    }
+    if (call->services->member) {
+        return call_error(call, "ERR A member of a group leads only when the group elects it");
+    }
+    return slice_is(call->arguments[1], history_current(&replication->log.history)->id.text) ||
+           call_error(call, "ERR PSYNC FAILOVER replid must match my replid.");
+}
+
+static bool may_sync(struct call *call, int64_t *next)
+{
+    if (asks_for_promotion(call) && !may_be_promoted(call)) {
+        return false;
+    }
+    if (call->services->replication->failover.state != FAILOVER_NONE) {
+        return call_error(call, "NOMASTERLINK Can't SYNC while failing over");
+    }
+    if (!asks_for_promotion(call) && replication_is_stale(call->services->replication)) {
+        return call_error(call, "NOMASTERLINK Can't SYNC while not connected with my master");
+    }
+    if (outbox_unsent(connection_outbox(call->client->connection))) {
+        return call_error(call, "ERR SYNC and PSYNC are invalid with pending output");
+    }
+    return call->count == 1 || call_integer(call, call->arguments[2], NULL, next);
+}
+
+void command_psync(struct call *call)
+{
+    int64_t next = 0;
+    if (!may_sync(call, &next) || !group_allows_sync(call)) {
+        return;
+    }
+    if (asks_for_promotion(call)) {
+        replication_ask_for_role(call->services->replication, SLICE(""), 0);
+        replication_settle_role(call->services->replication);
+    }
+    struct replica *replica = replica_of(call->client);
+    struct failure cause = {"it asked for one"};
+    struct failure failure;
+    drop_earlier_link(replica);
+    replica->said.uses_sync = call->count == 1;
+    if ((replica->said.uses_sync || !try_to_continue(replica, call->arguments[1], next, &cause)) &&
+        !begin_full_sync(replica, cause.message, &failure)) {
+        log_warning("Cannot begin a full sync: %s", failure.message);
+        call_error(call, "ERR %s", failure.message);
+        /* Or the replica would fall back to SYNC, and never acknowledge anything. */
+        client_finish(call->client);
+        return;
+    }
+    pubsub_forget(call->services->pubsub, call->client);
+    call->client->kind = CLIENT_REPLICA;
+    replica->acknowledged_ms = replica->snapshot_moved_ms =
+        replication_now_ms(call->services->replication);
+    list_append(&replica->replicas->all, &replica->link);
+    replica->replicas->count++;
+}
