@@ -81,6 +81,14 @@ def events_until(connection: Connection, channel: str, message: str) -> list[tup
 def test_the_sentinel_port_answers_as_a_real_sentinel(servers: Servers, group: Watched) -> None:
     primary = group.primary()
     real = start_sentinels(servers, REDIS_88, primary, replicas=2)[0].connect(exact=True)
+    wait_until(
+        lambda: all(
+            "disconnected" not in str(each["flags"])
+            for subcommand in ("REPLICAS", "SENTINELS")
+            for each in instances(real, subcommand)
+        ),
+        "the real Sentinel to connect to all that it knows of",
+    )
     own = group.sentinel(primary, exact=True)
     named = ("MASTER", "REPLICAS", "SLAVES", "SENTINELS", "GET-MASTER-ADDR-BY-NAME", "CKQUORUM")
     alike = [("SENTINEL", "MASTERS"), ("SENTINEL", "MYID")]
