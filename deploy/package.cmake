@@ -1,6 +1,6 @@
 # `cmake --install` and the Debian package (the `package` target).
 
-install(TARGETS weir-server RUNTIME DESTINATION bin)
+install(TARGETS weir-server weirctl RUNTIME DESTINATION bin)
 install(PROGRAMS ${CMAKE_CURRENT_LIST_DIR}/weir-health DESTINATION bin)
 install(FILES ${CMAKE_CURRENT_LIST_DIR}/haproxy.cfg DESTINATION share/weir)
 install(CODE "set(deploy \"${CMAKE_CURRENT_LIST_DIR}\")")

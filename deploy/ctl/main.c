@@ -1,0 +1,177 @@
+#include <inttypes.h>
+
+#include "deploy/ctl/output.h"
+#include "deploy/ctl/subcommand.h"
+#include "deploy/ctl/waiting.h"
+#include "proto/invariant.h"
+#include "proto/number.h"
+#include "proto/printable.h"
+
+static const struct subcommand *const subcommands[] = {
+    &status_subcommand,
+    &failover_subcommand,
+    &tail_subcommand,
+    &verify_subcommand,
+};
+
+static const char common_help[] =
+    "An address is host:port, or redis://[[user]:password@]host[:port]. WEIR_PASSWORD gives a\n"
+    "password to those that have none. --json prints JSON instead of text.\n"
+    "The exit status is 0 for a pass, 1 for a finding, and 2 for a wrong call or an unreachable\n"
+    "target.\n";
+
+static enum outcome print_overview(void)
+{
+    print("Usage: weirctl SUBCOMMAND [OPTION...]\n\n");
+    for (size_t index = 0; index < COUNT_OF(subcommands); index++) {
+        print("  %-15s %s\n", subcommands[index]->name, subcommands[index]->summary);
+    }
+    print("\n%s\nExamples:\n"
+          "  weirctl status --watch\n"
+          "  weirctl verify old.example:6379 redis://:secret@new.example\n"
+          "  weirctl tail --help\n",
+          common_help);
+    return OUTCOME_PASS;
+}
+
+static enum outcome print_help(const struct subcommand *subcommand)
+{
+    print("Usage: weirctl %s %s [OPTION...]\n\n%s\n%s\n", subcommand->name, subcommand->operands,
+          subcommand->summary, subcommand->details);
+    for (size_t index = 0; index < MOST_OPTIONS && subcommand->options[index].name; index++) {
+        const struct ctl_option *option = &subcommand->options[index];
+        print("  --%s %-*s %s\n", option->name, 18 - (int)strlen(option->name),
+              option->value ? option->value : "", option->help);
+    }
+    print("\n%s\nExamples:\n%s", common_help, subcommand->examples);
+    return OUTCOME_PASS;
+}
+
+/* MOST_OPTIONS if there is none of that name. */
+static size_t find_option(const struct subcommand *subcommand, struct slice name)
+{
+    for (size_t index = 0; index < MOST_OPTIONS && subcommand->options[index].name; index++) {
+        if (slice_equal(name, slice_of(subcommand->options[index].name))) {
+            return index;
+        }
+    }
+    return MOST_OPTIONS;
+}
+
+const char *option_text(const struct invocation *invocation, const char *name)
+{
+    size_t index = find_option(invocation->subcommand, slice_of(name));
+    INVARIANT(index < MOST_OPTIONS);
+    return invocation->values[index];
+}
+
+bool option_number(const struct invocation *invocation, const char *name, int64_t least,
+                   int64_t most, int64_t *out)
+{
+    const char *text = option_text(invocation, name);
+    if (!text || (number_parse(slice_of(text), out) && *out >= least && *out <= most)) {
+        return true;
+    }
+    complain("--%s takes a number from %" PRId64 " to %" PRId64 ", not '%s'", name, least, most,
+             text);
+    return false;
+}
+
+/* Takes one or two of `words`, which ends with NULL. */
+static bool take_option(struct invocation *invocation, char ***words)
+{
+    const struct subcommand *subcommand = invocation->subcommand;
+    const char *word = *(*words)++;
+    size_t length = strcspn(word, "=");
+    size_t index = length > 2 && word[1] == '-'
+                       ? find_option(subcommand, (struct slice){word + 2, length - 2})
+                       : MOST_OPTIONS;
+    if (index == MOST_OPTIONS) {
+        complain("%s has no option '%.*s'; see weirctl %s --help", subcommand->name, (int)length,
+                 word, subcommand->name);
+        return false;
+    }
+    const struct ctl_option *option = &subcommand->options[index];
+    const char *value = word[length] ? word + length + 1 : NULL;
+    if (option->value && !value && **words) {
+        value = *(*words)++;
+    }
+    if (!option->value != !value) {
+        complain("--%s %s", option->name, value ? "takes no value" : "needs a value");
+        return false;
+    }
+    invocation->values[index] = value ? value : "";
+    return true;
+}
+
+static enum outcome run(const struct subcommand *subcommand, char **words)
+{
+    struct invocation invocation = {subcommand};
+    size_t count = 0;
+    while (*words) {
+        if (strcmp(*words, "--json") == 0) {
+            words++;
+        } else if (**words == '-') {
+            if (!take_option(&invocation, &words)) {
+                return OUTCOME_UNUSABLE;
+            }
+        } else if (count++ < subcommand->most_operands) {
+            invocation.operands[count - 1] = *words++;
+        } else {
+            break;
+        }
+    }
+    if (count < subcommand->least_operands || count > subcommand->most_operands) {
+        return complain("usage: weirctl %s %s [OPTION...]", subcommand->name, subcommand->operands);
+    }
+    return catch_interrupts() ? subcommand->run(&invocation) : complain("cannot catch signals");
+}
+
+/* The words after the subcommand's name, or NULL if they start with another. */
+static char **after_name(const struct subcommand *subcommand, char **words)
+{
+    for (const char *name = subcommand->name; *name; words++) {
+        size_t length = strcspn(name, " ");
+        if (!*words || !slice_equal(slice_of(*words), (struct slice){name, length})) {
+            return NULL;
+        }
+        name += length + (name[length] == ' ');
+    }
+    return words;
+}
+
+static bool has_word(char **words, const char *word)
+{
+    while (*words && strcmp(*words, word) != 0) {
+        words++;
+    }
+    return *words != NULL;
+}
+
+static enum outcome dispatch(char **words)
+{
+    bool wants_help = has_word(words, "--help") || has_word(words, "-h");
+    output_start(has_word(words, "--json") && !wants_help);
+    words += *words && strcmp(*words, "--json") == 0;
+    for (size_t index = 0; index < COUNT_OF(subcommands); index++) {
+        char **rest = after_name(subcommands[index], words);
+        if (rest) {
+            return wants_help ? print_help(subcommands[index]) : run(subcommands[index], rest);
+        }
+    }
+    if (wants_help) {
+        return print_overview();
+    }
+    if (has_word(words, "--version")) {
+        print("weirctl " WEIR_VERSION "\n");
+        return OUTCOME_PASS;
+    }
+    return *words ? complain("there is no subcommand '%s'; see weirctl --help", *words)
+                  : complain("a subcommand is needed; see weirctl --help");
+}
+
+int main(int count, char **arguments)
+{
+    enum outcome outcome = dispatch(arguments + (count > 0));
+    return (int)(output_flush() ? outcome : OUTCOME_UNUSABLE);
+}

@@ -1,0 +1,10 @@
+/* A note of the replication stream, for a reader. */
+#pragma once
+
+#include <cJSON.h>
+
+#include "proto/slice.h"
+
+/* The note's fields by their names in note.proto, or an "error" for one that cannot be decoded.
+ * NULL if the payload is no note. */
+cJSON *note_to_json(struct slice payload);

@@ -1,0 +1,58 @@
+/* A client's connection to a server, on hiredis. The first failure sticks: later calls give an
+ * empty reply, so a caller checks once. */
+#pragma once
+
+#include <hiredis.h>
+
+#include "deploy/ctl/target.h"
+
+struct remote {
+    struct target target;
+    redisContext *context;
+    bool failed;
+    struct failure failure; /* Names the server. */
+};
+
+/* Connects and authenticates. remote_close() must follow, after a failure too. */
+bool remote_open(struct remote *remote, const struct target *target, int64_t timeout_ms);
+void remote_close(struct remote *remote);
+
+/* The format is hiredis's. Never NULL; for reply_free(). An error reply is a failure of the first,
+ * and only a reply to the second. */
+redisReply *remote_call(struct remote *remote, const char *format, ...);
+redisReply *remote_try(struct remote *remote, const char *format, ...);
+void reply_free(redisReply *reply);
+
+/* For "%b". */
+#define BYTES(slice) (slice).data, (slice).length
+
+/* Each takes a reply of any shape, and gives an empty answer for one that does not fit. */
+size_t reply_count(const redisReply *reply);
+const redisReply *reply_at(const redisReply *reply, size_t index);
+const redisReply *reply_field(const redisReply *pairs, const char *name);
+struct slice reply_bytes(const redisReply *reply);
+
+bool replies_are_equal(const redisReply *left, const redisReply *right);
+
+/* The value of a line of INFO, and of one `name=value` within that. Empty if there is none. */
+struct slice info_field(const redisReply *info, const char *name);
+struct slice info_part(struct slice field, const char *name);
+int64_t number_or(struct slice text, int64_t otherwise);
+
+/* Takes the number of the next database that has keys from what is left of INFO keyspace. */
+bool info_next_database(struct slice *rest, int *database);
+
+/* A walk over the items of SCAN, or of its like for one key. Start it as all zero but for the first
+ * three fields, and end it with scan_close(). It may give an item twice. */
+struct scan {
+    struct remote *remote;
+    const char *format; /* With %b for `key` if that has data, then %b for the cursor. */
+    struct slice key;
+    /* Private. */
+    redisReply *page;
+    size_t position;
+};
+
+/* Borrowed until the next page is fetched, which is never between a field and its value. */
+bool scan_next(struct scan *scan, struct slice *item);
+void scan_close(struct scan *scan);

@@ -1,0 +1,54 @@
+/* A subcommand of weirctl. Parsing and --help both come from its row. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The exit status. */
+enum outcome {
+    OUTCOME_PASS,
+    OUTCOME_FINDING,
+    OUTCOME_UNUSABLE, /* A wrong call, or a target that cannot be reached. */
+};
+
+enum {
+    MOST_OPERANDS = 2,
+    MOST_OPTIONS = 8,
+};
+
+struct ctl_option {
+    const char *name;  /* Without the dashes. */
+    const char *value; /* What its value is called, or NULL if it takes none. */
+    const char *help;
+};
+
+struct invocation {
+    const struct subcommand *subcommand;
+    const char *operands[MOST_OPERANDS]; /* NULL for those not given. */
+    const char *values[MOST_OPTIONS];
+};
+
+struct subcommand {
+    const char *name; /* One word or two. */
+    const char *operands;
+    size_t least_operands;
+    size_t most_operands;
+    const char *summary;
+    const char *details;
+    const char *examples;
+    struct ctl_option options[MOST_OPTIONS];
+    enum outcome (*run)(const struct invocation *invocation);
+};
+
+/* NULL if it was not given, and "" for one that takes no value. */
+const char *option_text(const struct invocation *invocation, const char *name);
+
+/* Leaves `out` alone if it was not given. False, having complained, unless it is in the range. */
+bool option_number(const struct invocation *invocation, const char *name, int64_t least,
+                   int64_t most, int64_t *out);
+
+extern const struct subcommand failover_subcommand;
+extern const struct subcommand status_subcommand;
+extern const struct subcommand tail_subcommand;
+extern const struct subcommand verify_subcommand;

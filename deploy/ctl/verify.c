@@ -1,0 +1,128 @@
+/* weirctl verify. */
+#include <inttypes.h>
+
+#include "deploy/ctl/comparison.h"
+#include "deploy/ctl/output.h"
+
+enum {
+    TIMEOUT_MS = 30000
+};
+
+struct verification {
+    struct comparison comparison;
+    int64_t most_shown;
+    int64_t keys;
+    int64_t different;
+    cJSON *shown;
+};
+
+static bool has_failed(const struct verification *verification)
+{
+    return verification->comparison.sides[0].failed || verification->comparison.sides[1].failed;
+}
+
+static void check_key(struct verification *verification, int database, struct slice key)
+{
+    if (++verification->keys % 100 == 0) {
+        show_progress("Compared %" PRId64 " keys", verification->keys);
+    }
+    if (compare_key(&verification->comparison, key) ||
+        ++verification->different > verification->most_shown) {
+        return;
+    }
+    cJSON *item = json_append(verification->shown);
+    json_add_number(item, "database", database);
+    json_add_text(item, "key", key);
+    cJSON_AddStringToObject(item, "difference", verification->comparison.difference.data);
+    print("db%d %s: %s\n", database, json_shown(item, "key"), json_shown(item, "difference"));
+}
+
+/* All the keys of the first server, then those that only the second has. */
+static void check_side(struct verification *verification, size_t side)
+{
+    struct remote *sides = verification->comparison.sides;
+    redisReply *info = remote_call(&sides[side], "INFO keyspace");
+    struct slice rest = reply_bytes(info);
+    for (int database = 0; info_next_database(&rest, &database);) {
+        struct scan scan = {&sides[side], "SCAN %b COUNT 500"};
+        reply_free(remote_call(&sides[0], "SELECT %d", database));
+        reply_free(remote_call(&sides[1], "SELECT %d", database));
+        for (struct slice key; !has_failed(verification) && scan_next(&scan, &key);) {
+            redisReply *on_first = side ? remote_call(&sides[0], "EXISTS %b", BYTES(key)) : NULL;
+            if (!on_first || !on_first->integer) {
+                check_key(verification, database, key);
+            }
+            reply_free(on_first);
+        }
+        scan_close(&scan);
+    }
+    reply_free(info);
+}
+
+static enum outcome conclude(struct verification *verification)
+{
+    const struct comparison *comparison = &verification->comparison;
+    bool equal = !verification->different;
+    if (equal) {
+        print("%sThe same%s: %" PRId64 " keys, %" PRIu64 " entries, %" PRIu64 " pending\n",
+              colour_for(true), colour_end(), verification->keys, comparison->entries,
+              comparison->pending);
+    } else {
+        print("%sDifferent%s: %" PRId64 " of %" PRId64 " keys\n", colour_for(false), colour_end(),
+              verification->different, verification->keys);
+    }
+    cJSON *report = cJSON_CreateObject();
+    cJSON_AddBoolToObject(report, "equal", equal);
+    json_add_number(report, "keys", verification->keys);
+    json_add_number(report, "entries", (int64_t)comparison->entries);
+    json_add_number(report, "pending", (int64_t)comparison->pending);
+    json_add_number(report, "different_keys", verification->different);
+    cJSON_AddItemReferenceToObject(report, "differences", verification->shown);
+    print_json(report);
+    return equal ? OUTCOME_PASS : OUTCOME_FINDING;
+}
+
+static enum outcome run(const struct invocation *invocation)
+{
+    struct verification verification = {.most_shown = 20};
+    struct remote *sides = verification.comparison.sides;
+    struct target targets[2];
+    struct failure failure;
+    if (!option_number(invocation, "show", 0, 100000, &verification.most_shown)) {
+        return OUTCOME_UNUSABLE;
+    }
+    if (!target_parse(invocation->operands[0], &targets[0], &failure) ||
+        !target_parse(invocation->operands[1], &targets[1], &failure)) {
+        return complain("%s", failure.message);
+    }
+    verification.shown = cJSON_CreateArray();
+    remote_open(&sides[0], &targets[0], TIMEOUT_MS);
+    remote_open(&sides[1], &targets[1], TIMEOUT_MS);
+    check_side(&verification, 0);
+    check_side(&verification, 1);
+    enum outcome outcome = has_failed(&verification)
+                               ? complain("%s", sides[sides[0].failed ? 0 : 1].failure.message)
+                               : conclude(&verification);
+    remote_close(&sides[0]);
+    remote_close(&sides[1]);
+    buffer_free(&verification.comparison.difference);
+    cJSON_Delete(verification.shown);
+    return outcome;
+}
+
+const struct subcommand verify_subcommand = {
+    "verify",
+    "FIRST SECOND",
+    2,
+    2,
+    "Compares the data of two servers.",
+    "It reads every key of every database, a page at a time: its type, expiry and value, and for "
+    "a\n"
+    "stream its groups, consumers and pending entries. Stop the writers first, or their writes "
+    "will\n"
+    "show as differences. Each key's first difference is a finding.\n",
+    "  weirctl verify 127.0.0.1:6379 127.0.0.1:6380\n"
+    "  weirctl verify redis://:secret@old.example new.example:6379 --json\n",
+    {{"show", "N", "describe at most this many keys (default 20)"}},
+    run,
+};

@@ -1,0 +1,18 @@
+/* Time, and Ctrl-C. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* From here on SIGINT and SIGTERM end any wait, and make was_interrupted() true. A second one ends
+ * the process. */
+bool catch_interrupts(void);
+bool was_interrupted(void);
+
+int64_t monotonic_ms(void);
+
+/* False if it was interrupted. */
+bool pause_ms(int64_t span_ms);
+
+/* Waits for poll() events. 1 if they came, 0 at the deadline or an interrupt, or -1 with errno. */
+int await_descriptor(int descriptor, short events, int64_t deadline_ms);

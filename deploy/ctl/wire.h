@@ -1,0 +1,44 @@
+/* The raw bytes of a replication link, which hiredis cannot read: it has payloads with no framing
+ * of RESP's, bare newlines, and offsets that count every byte. */
+#pragma once
+
+#include <stdint.h>
+
+#include "proto/buffer.h"
+#include "proto/failure.h"
+
+/* Start it with only the first two fields set. */
+struct wire {
+    int descriptor; /* Borrowed. */
+    int64_t timeout_ms;
+    bool timed_out; /* The last failure was only silence, or an interrupt. Nothing was taken. */
+    /* Private. */
+    struct buffer input;
+    size_t used;
+    struct buffer words;
+};
+
+/* What any read gives is borrowed until the next. */
+struct wire_record {
+    struct slice bytes; /* All of it. */
+    const struct slice *words;
+    size_t count; /* 0 for a bare newline. */
+};
+
+void wire_free(struct wire *wire);
+
+bool wire_send(struct wire *wire, struct slice bytes, struct failure *failure);
+
+/* The format is hiredis's. */
+bool wire_send_command(struct wire *wire, struct failure *failure, const char *format, ...);
+
+/* The next line that is not empty, without its end. */
+bool wire_line(struct wire *wire, struct slice *out, struct failure *failure);
+
+/* From one byte to `most`. */
+bool wire_some(struct wire *wire, size_t most, struct slice *out, struct failure *failure);
+
+bool wire_record(struct wire *wire, struct wire_record *out, struct failure *failure);
+
+/* Whether bytes have come that no read has taken. */
+bool wire_has_input(const struct wire *wire);
