@@ -8,10 +8,8 @@
 #include "proto/printable.h"
 
 static const struct subcommand *const subcommands[] = {
-    &status_subcommand,
-    &failover_subcommand,
-    &tail_subcommand,
-    &verify_subcommand,
+    &status_subcommand,        &failover_subcommand, &probe_primary_subcommand,
+    &probe_replica_subcommand, &tail_subcommand,     &verify_subcommand,
 };
 
 static const char common_help[] =

@@ -49,6 +49,8 @@ bool option_number(const struct invocation *invocation, const char *name, int64_
                    int64_t most, int64_t *out);
 
 extern const struct subcommand failover_subcommand;
+extern const struct subcommand probe_primary_subcommand;
+extern const struct subcommand probe_replica_subcommand;
 extern const struct subcommand status_subcommand;
 extern const struct subcommand tail_subcommand;
 extern const struct subcommand verify_subcommand;

@@ -23,6 +23,10 @@ void wire_free(struct wire *wire)
 
 static bool await(struct wire *wire, short events, struct failure *failure)
 {
+    if (wire->deadline_ms && monotonic_ms() >= wire->deadline_ms) {
+        wire->timed_out = false;
+        return fail(failure, "the time is up");
+    }
     int ready = await_descriptor(wire->descriptor, events, monotonic_ms() + wire->timeout_ms);
     wire->timed_out = ready == 0;
     return ready > 0 || fail(failure, "%s",

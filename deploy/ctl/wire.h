@@ -12,6 +12,7 @@ struct wire {
     int descriptor; /* Borrowed. */
     int64_t timeout_ms;
     bool timed_out; /* The last failure was only silence, or an interrupt. Nothing was taken. */
+    int64_t deadline_ms; /* Unless 0, reads and sends fail after it, however much comes. */
     /* Private. */
     struct buffer input;
     size_t used;
