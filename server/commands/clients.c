@@ -48,11 +48,6 @@ struct list *clients_all(struct clients *clients)
     return &clients->all;
 }
 
-size_t clients_count(const struct clients *clients)
-{
-    return clients->count;
-}
-
 static void dismiss(struct client *client, const char *prefix, const char *error)
 {
     client_begin_reply(client);

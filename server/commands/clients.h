@@ -17,7 +17,6 @@ struct client *clients_add(struct clients *clients, struct connection *connectio
 
 /* By `client->link`, oldest first. Skip those that are `closing`. */
 struct list *clients_all(struct clients *clients);
-size_t clients_count(const struct clients *clients);
 
 /* Applies `timeout` and the soft output limits. */
 void clients_tick(struct clients *clients);

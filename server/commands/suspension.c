@@ -26,11 +26,6 @@ void suspensions_free(struct suspensions *suspensions)
     memory_free(suspensions);
 }
 
-size_t suspensions_count(const struct suspensions *suspensions)
-{
-    return suspensions->count;
-}
-
 size_t suspensions_timed_count(const struct suspensions *suspensions)
 {
     return suspensions->timed_count;

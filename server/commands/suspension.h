@@ -26,7 +26,6 @@ struct suspension {
 struct suspensions *suspensions_new(void);
 void suspensions_free(struct suspensions *suspensions);
 
-size_t suspensions_count(const struct suspensions *suspensions);
 size_t suspensions_timed_count(const struct suspensions *suspensions);
 
 /* When suspensions_expire() next has work, or INT64_MAX. Monotonic. */

@@ -374,11 +374,6 @@ void replication_pass_replies(struct replication *replication)
     network_flush(services->network, ticket, replication->gate.passed);
 }
 
-size_t replication_replica_count(const struct replication *replication)
-{
-    return replicas_count(replication->replicas);
-}
-
 size_t replication_memory(const struct replication *replication)
 {
     return backlog_memory(&replication->log.memory);

@@ -64,7 +64,5 @@ void replication_pass_replies(struct replication *replication);
 /* The lines of INFO's replication section. */
 void replication_describe(const struct replication *replication, struct buffer *out);
 
-size_t replication_replica_count(const struct replication *replication);
-
 /* What the log holds in memory. */
 size_t replication_memory(const struct replication *replication);

@@ -27,11 +27,6 @@ static inline bool stream_id_less(struct stream_id left, struct stream_id right)
     return left.ms < right.ms || (left.ms == right.ms && left.sequence < right.sequence);
 }
 
-static inline int stream_id_compare(struct stream_id left, struct stream_id right)
-{
-    return (int)stream_id_less(right, left) - (int)stream_id_less(left, right);
-}
-
 static inline bool stream_id_is_zero(struct stream_id id)
 {
     return id.ms == 0 && id.sequence == 0;
