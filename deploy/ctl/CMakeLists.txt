@@ -3,6 +3,10 @@ pkg_check_modules(CTL_LIBRARIES REQUIRED IMPORTED_TARGET hiredis libcjson)
 # From the server's library it takes buffers, notes and the RDB checksum, and no RESP: a checker must
 # not share a codec with what it checks.
 file(GLOB_RECURSE ctl_sources CONFIGURE_DEPENDS *.c)
-add_executable(weirctl ${ctl_sources})
-target_link_libraries(weirctl PRIVATE weir PkgConfig::CTL_LIBRARIES)
+list(REMOVE_ITEM ctl_sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
+add_library(ctl STATIC ${ctl_sources})
+target_link_libraries(ctl PUBLIC weir PkgConfig::CTL_LIBRARIES)
+
+add_executable(weirctl main.c)
+target_link_libraries(weirctl PRIVATE ctl)
 set_target_properties(weirctl PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -14,7 +14,7 @@ enum outcome {
 
 enum {
     MOST_OPERANDS = 2,
-    MOST_OPTIONS = 8,
+    MOST_OPTIONS = 12,
 };
 
 struct ctl_option {

@@ -1,7 +1,7 @@
 pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET check)
 
 add_library(unit_main STATIC unit.c)
-target_link_libraries(unit_main PUBLIC weir PkgConfig::CHECK)
+target_link_libraries(unit_main PUBLIC weir ctl PkgConfig::CHECK)
 
 file(GLOB suites CONFIGURE_DEPENDS test_*.c)
 foreach(source ${suites})
