@@ -156,15 +156,3 @@ void reply_rewind(struct reply *reply, size_t position)
     INVARIANT(position <= reply->out->length);
     reply->out->length = position;
 }
-
-void reply_lines(struct reply *reply, const char *const *lines)
-{
-    size_t count = 0;
-    while (lines[count]) {
-        count++;
-    }
-    reply_array(reply, count);
-    for (size_t index = 0; index < count; index++) {
-        reply_status(reply, lines[index]);
-    }
-}

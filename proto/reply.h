@@ -54,6 +54,3 @@ void reply_rewind(struct reply *reply, size_t position);
  * reply_advance() takes the end of what was written. */
 char *reply_reserve(struct reply *reply, size_t size);
 void reply_advance(struct reply *reply, const char *end);
-
-/* An array of status lines, as HELP subcommands give. `lines` ends with NULL. */
-void reply_lines(struct reply *reply, const char *const *lines);

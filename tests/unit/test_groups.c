@@ -252,7 +252,9 @@ START_TEST(an_id_is_needed_until_every_group_has_read_and_acknowledged_it)
     ck_assert(!groups_need(groups, id_of(6)));
     ck_assert(groups_need_any(groups, id_of(1), id_of(6)));
     ck_assert(!groups_need_any(groups, id_of(1), id_of(4)));
-    ck_assert(groups_forget(groups, id_of(5)));
+    ck_assert(group_acknowledge(fast, id_of(5)));
+    ck_assert(groups_need(groups, id_of(5)));
+    ck_assert(group_acknowledge(slow, id_of(5)));
     ck_assert(!groups_need_any(groups, id_of(1), id_of(6)));
     ck_assert_uint_eq(consumer_of(fast, 0)->pending_count + slow->released_count, 0);
     groups_free(groups);

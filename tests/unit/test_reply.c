@@ -16,9 +16,9 @@ START_TEST(the_basic_types_are_the_same_in_both_protocols)
         reply_integer(&reply, INT64_MIN);
         reply_bulk(&reply, SLICE("a\0\r\n"));
         reply_text(&reply, "");
-        reply_lines(&reply, (const char *const[]){"x", "y", NULL});
+        reply_status(&reply, "x");
         assert_written_and_free(&reply, SLICE("*10\r\n+OK\r\n:-9223372036854775808\r\n"
-                                              "$4\r\na\0\r\n\r\n$0\r\n\r\n*2\r\n+x\r\n+y\r\n"));
+                                              "$4\r\na\0\r\n\r\n$0\r\n\r\n+x\r\n"));
     }
 }
 END_TEST

@@ -142,15 +142,6 @@ bool groups_need_any(const struct groups *groups, struct stream_id first, struct
     return false;
 }
 
-bool groups_forget(struct groups *groups, struct stream_id id)
-{
-    bool was_pending = false;
-    for (size_t index = 0; index < groups_count(groups); index++) {
-        was_pending |= group_acknowledge(groups_at(groups, index), id);
-    }
-    return was_pending;
-}
-
 size_t group_consumer_count(const struct group *group)
 {
     return group->consumers.count;

@@ -65,9 +65,6 @@ void groups_destroy(struct groups *groups, struct group *group);
 bool groups_need(const struct groups *groups, struct stream_id id);
 bool groups_need_any(const struct groups *groups, struct stream_id first, struct stream_id last);
 
-/* For DELREF: drops the ID from every pending list. True if any had it. */
-bool groups_forget(struct groups *groups, struct stream_id id);
-
 /* Consumers, in the order of their names. One stays where it is in memory until it is deleted. */
 size_t group_consumer_count(const struct group *group);
 struct consumer *group_consumer_at(const struct group *group, size_t index);
