@@ -1,5 +1,7 @@
 #include "server/config/setting.h"
 
+#include "proto/extremes.h"
+
 enum {
     LONGEST_COMPARED = 64
 };
@@ -23,11 +25,6 @@ const struct setting *setting_find(struct slice name)
         }
     }
     return NULL;
-}
-
-static size_t smaller(size_t left, size_t right)
-{
-    return left < right ? left : right;
 }
 
 /* Levenshtein's distance, a row at a time. */

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "proto/extremes.h"
 #include "proto/memory.h"
 #include "server/commands/member/state.h"
 #include "tests/sim/model.h"
@@ -72,11 +73,6 @@ bool node_votes(const struct node *node)
 {
     return node->is_up && node->services.member &&
            node->services.member->quorum.record.standing == STANDING_VOTER;
-}
-
-static uint64_t smaller(uint64_t left, uint64_t right)
-{
-    return left < right ? left : right;
 }
 
 /* Moves `agreed` towards `limit`. Beyond what is committed, the node's bytes become so. */

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "proto/extremes.h"
 #include "proto/memory.h"
 #include "proto/number.h"
 #include "proto/printable.h"
@@ -156,11 +157,6 @@ struct client_totals {
     size_t memory;
     size_t replica_memory;
 };
-
-static size_t larger(size_t left, size_t right)
-{
-    return left > right ? left : right;
-}
 
 static struct client_totals total_clients(struct services *services)
 {

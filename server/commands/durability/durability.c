@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "proto/extremes.h"
 #include "proto/logger.h"
 #include "proto/memory.h"
 #include "server/commands/command.h"
@@ -21,16 +22,6 @@ enum {
     LEAST_ROOM_BYTES = 64 * KILOBYTE,
     START_AGAIN_MS = 5000,
 };
-
-static uint64_t smaller(uint64_t left, uint64_t right)
-{
-    return left < right ? left : right;
-}
-
-static uint64_t larger(uint64_t left, uint64_t right)
-{
-    return left > right ? left : right;
-}
 
 struct durability *durability_new(struct services *services)
 {

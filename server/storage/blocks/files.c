@@ -1,6 +1,7 @@
 /* The life of block files: made, filled, emptied, dead, and removed once a checkpoint allows it. */
 #include <inttypes.h>
 
+#include "proto/extremes.h"
 #include "proto/logger.h"
 #include "proto/memory.h"
 #include "server/storage/blocks/state.h"
@@ -13,16 +14,6 @@ enum {
     /* Beyond this many, small files are merged: each holds a descriptor. */
     MANY_FILES = 256,
 };
-
-static uint64_t smaller(uint64_t left, uint64_t right)
-{
-    return left < right ? left : right;
-}
-
-static uint64_t larger(uint64_t left, uint64_t right)
-{
-    return left > right ? left : right;
-}
 
 /* Files grow with the data, so that their number grows only with its logarithm. */
 uint64_t files_target_size(const struct block_store *store)

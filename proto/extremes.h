@@ -1,0 +1,14 @@
+/* The smaller and the larger of two sizes or offsets. Not for numbers that can be negative. */
+#pragma once
+
+#include <stdint.h>
+
+static inline uint64_t smaller(uint64_t left, uint64_t right)
+{
+    return left < right ? left : right;
+}
+
+static inline uint64_t larger(uint64_t left, uint64_t right)
+{
+    return left > right ? left : right;
+}
