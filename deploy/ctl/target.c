@@ -1,10 +1,9 @@
 #include "deploy/ctl/target.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/invariant.h"
+#include "proto/address.h"
 #include "proto/number.h"
 #include "proto/printable.h"
 
@@ -27,10 +26,7 @@ bool target_move_to(struct target *target, struct slice host, struct slice port,
     memcpy(target->host, host.data, host.length);
     target->host[host.length] = '\0';
     target->port = (int)number;
-    bool version6 = strchr(target->host, ':');
-    int length = snprintf(target->name, sizeof target->name, "%s%s%s:%d", version6 ? "[" : "",
-                          target->host, version6 ? "]" : "", target->port);
-    INVARIANT(length > 0);
+    address_format(target->name, sizeof target->name, target->host, target->port);
     return true;
 }
 

@@ -1,9 +1,8 @@
 #include "replication/quorum/members.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/invariant.h"
+#include "proto/address.h"
 #include "proto/number.h"
 #include "proto/printable.h"
 
@@ -96,9 +95,6 @@ struct member_name member_name(const struct members *members, int index)
 {
     const struct member_address *address = &members->addresses[index];
     struct member_name name;
-    bool version6 = strchr(address->host, ':');
-    int length = snprintf(name.text, sizeof name.text, "%s%s%s:%d", version6 ? "[" : "",
-                          address->host, version6 ? "]" : "", address->port);
-    INVARIANT(length > 0 && (size_t)length < sizeof name.text);
+    address_format(name.text, sizeof name.text, address->host, address->port);
     return name;
 }

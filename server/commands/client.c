@@ -1,7 +1,6 @@
 #include "server/commands/client.h"
 
-#include <stdio.h>
-
+#include "proto/address.h"
 #include "proto/invariant.h"
 #include "proto/logger.h"
 #include "server/commands/sentinel/sentinel.h"
@@ -163,10 +162,7 @@ void client_end_push(struct client *client)
 static struct address_text address_text(const struct endpoint *endpoint)
 {
     struct address_text address;
-    bool version6 = strchr(endpoint->host, ':');
-    int length = snprintf(address.text, sizeof address.text, "%s%s%s:%d", version6 ? "[" : "",
-                          endpoint->host, version6 ? "]" : "", endpoint->port);
-    INVARIANT(length > 0 && (size_t)length < sizeof address.text);
+    address_format(address.text, sizeof address.text, endpoint->host, endpoint->port);
     return address;
 }
 

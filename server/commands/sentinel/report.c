@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "proto/address.h"
 #include "proto/invariant.h"
 #include "server/commands/sentinel/state.h"
 
@@ -51,10 +52,9 @@ static void name(const struct report *report, struct instance *instance)
         length = snprintf(text, size, "%s", report->settings->group_name);
     } else if (instance->kind == INSTANCE_SENTINEL && instance->run_id[0]) {
         length = snprintf(text, size, "%s", instance->run_id);
-    } else if (strchr(instance->host, ':')) {
-        length = snprintf(text, size, "[%s]:%d", instance->host, instance->port);
     } else {
-        length = snprintf(text, size, "%s:%d", instance->host, instance->port);
+        address_format(text, size, instance->host, instance->port);
+        return;
     }
     INVARIANT(length > 0 && (size_t)length < size);
 }
