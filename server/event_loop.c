@@ -107,8 +107,7 @@ static bool find_own_member(struct services *services, struct failure *failure)
         (int)(settings->replica_announce_port ? settings->replica_announce_port : settings->port),
         settings->bind, settings->bind_count};
     return !settings->members[0] ||
-           (member_check_settings(settings, failure) &&
-            members_parse(slice_of(settings->members), &members, failure) &&
+           (members_parse(slice_of(settings->members), &members, failure) &&
             own_address_find(&own, &members, &services->member_index, failure));
 }
 
@@ -137,15 +136,19 @@ static bool keeps_member_port(const struct services *services, struct failure *f
     return port == listed || fail(failure, "this node is in members with the port %d", listed);
 }
 
-static bool apply_settings(void *context, struct failure *failure)
+static bool apply_settings(struct event_loop *server, struct failure *failure)
 {
-    struct event_loop *server = context;
     logger_set_level((enum log_level)server->services.settings->loglevel);
     process_fit_descriptors(server->services.settings);
-    return member_check_settings(server->services.settings, failure) &&
-           sentinel_check_settings(server->services.settings, failure) &&
-           keeps_member_port(&server->services, failure) && listen_as_set(server, failure) &&
+    return keeps_member_port(&server->services, failure) && listen_as_set(server, failure) &&
            open_disk(&server->services, failure);
+}
+
+static bool on_settings_changed(void *context, struct failure *failure)
+{
+    struct event_loop *server = context;
+    return services_check_settings(server->services.settings, failure) &&
+           apply_settings(server, failure);
 }
 
 static void stop(struct event_loop *server)
@@ -223,7 +226,7 @@ bool event_loop_run(struct config *config, struct random random, struct failure 
         return fail(failure, "cannot make the event loop: %s", uv_strerror(status));
     }
     warn_of_unused_data(config_settings(config));
-    server.store = config_store(config, apply_settings, &server);
+    server.store = config_store(config, on_settings_changed, &server);
     server.services = (struct services){
         .clock = process_clock(),
         .random = random,
@@ -232,7 +235,8 @@ bool event_loop_run(struct config *config, struct random random, struct failure 
         .network = network_new(&server.loop),
         .background = background_new(&server.loop),
     };
-    if (!find_own_member(&server.services, failure) || !open_disk(&server.services, failure)) {
+    if (!services_check_settings(server.services.settings, failure) ||
+        !find_own_member(&server.services, failure) || !open_disk(&server.services, failure)) {
         return false;
     }
     bool started = start(&server, failure);

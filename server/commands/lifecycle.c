@@ -44,13 +44,14 @@ void services_make(struct services *services)
     services->durability = durability_new(services);
 }
 
+bool services_check_settings(const struct settings *settings, struct failure *failure)
+{
+    return member_check_settings(settings, failure) && sentinel_check_settings(settings, failure);
+}
+
 bool services_start(struct services *services, struct failure *failure)
 {
     services_make(services);
-    if (!member_check_settings(services->settings, failure) ||
-        !sentinel_check_settings(services->settings, failure)) {
-        return false;
-    }
     if (services->settings->members[0] ? !member_start(services, failure)
                                        : !member_check_absent(services, failure) ||
                                              !durability_load(services->durability, failure)) {

@@ -7,6 +7,9 @@
 /* Makes the parts, with no data and no role: enough to apply a log offline. */
 void services_make(struct services *services);
 
+/* Whether the settings make sense together. They must, before services_start(). */
+bool services_check_settings(const struct settings *settings, struct failure *failure);
+
 /* Makes the parts and loads the data. After a failure too, services_close() must follow. */
 bool services_start(struct services *services, struct failure *failure);
 
