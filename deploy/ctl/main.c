@@ -8,8 +8,8 @@
 #include "proto/printable.h"
 
 static const struct subcommand *const subcommands[] = {
-    &status_subcommand,        &failover_subcommand, &probe_primary_subcommand,
-    &probe_replica_subcommand, &tail_subcommand,     &verify_subcommand,
+    &cluster_up_subcommand,    &cluster_down_subcommand,  &status_subcommand, &failover_subcommand,
+    &probe_primary_subcommand, &probe_replica_subcommand, &tail_subcommand,   &verify_subcommand,
 };
 
 static const char common_help[] =
@@ -25,6 +25,7 @@ static enum outcome print_overview(void)
         print("  %-15s %s\n", subcommands[index]->name, subcommands[index]->summary);
     }
     print("\n%s\nExamples:\n"
+          "  weirctl cluster up\n"
           "  weirctl status --watch\n"
           "  weirctl verify old.example:6379 redis://:secret@new.example\n"
           "  weirctl tail --help\n",

@@ -1,33 +1,22 @@
 """deploy/up, run as a user runs it, on ports of the test's choosing."""
 
 import os
-import random
 import shlex
 import shutil
 import signal
 import socket
 import subprocess
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
-from harness import WEIR, Connection, Reply, Servers, wait_until
+from harness import WEIR, Servers, wait_until
+from local_ports import call, is_listening, leads, ports_in_a_row
 
 ROOT = Path(__file__).resolve().parents[2]
 UP = ROOT / "deploy" / "up"
-
-
-def call(port: int, *command: str) -> Reply:
-    with Connection.open("127.0.0.1", port) as connection:
-        return connection.call(*command)
-
-
-def is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def run(*command: object, **environment: str) -> subprocess.CompletedProcess[str]:
@@ -42,17 +31,8 @@ def run(*command: object, **environment: str) -> subprocess.CompletedProcess[str
 
 @pytest.fixture
 def ports() -> list[int]:
-    """Three free ports in a row and a spare, below those that the kernel gives to other tests."""
-    for _ in range(100):
-        first = random.SystemRandom().randrange(20000, 30000)
-        with ExitStack() as held:
-            try:
-                for port in range(first, first + 4):
-                    held.enter_context(socket.socket()).bind(("127.0.0.1", port))
-            except OSError:
-                continue
-            return [first, first + 1, first + 2]
-    raise AssertionError("found no four free ports in a row")
+    """Three, with a spare after them."""
+    return ports_in_a_row(4)[:3]
 
 
 @dataclass
@@ -82,7 +62,7 @@ def start_up(tmp_path: Path, ports: list[int]) -> Iterator[Callable[..., Up]]:
                 command, stdout=file, stderr=file, cwd=tmp_path, start_new_session=True
             )
         started.append(Up(process, output))
-        started[-1].wait_for("Ctrl-C stops all three")
+        started[-1].wait_for("Ctrl-C stops them all")
         return started[-1]
 
     yield start
@@ -117,18 +97,11 @@ def test_a_signal_from_the_terminal_stops_all_three(
     assert not any(map(is_listening, ports))
 
 
-def test_the_servers_do_not_outlive_a_killed_script(
+def test_the_servers_do_not_outlive_a_killed_weirctl(
     start_up: Callable[[], Up], ports: list[int]
 ) -> None:
     start_up().process.kill()
     wait_until(lambda: not any(map(is_listening, ports)), "the servers to stop")
-
-
-def leads(port: int) -> bool:
-    try:
-        return call(port, "ROLE")[0] == b"master"
-    except ConnectionError:
-        return False
 
 
 def test_the_group_fails_over_and_the_next_run_has_its_data_on_the_first_port(
@@ -166,7 +139,7 @@ def test_a_busy_port_gets_the_option_for_another(
 ) -> None:
     with socket.create_server(("127.0.0.1", ports[busy])):
         result = run(UP, "--port", ports[0], "--dir", tmp_path, "--server", WEIR.binary())
-    assert result.returncode == 1
+    assert result.returncode == 2
     assert f"port {ports[busy]} is in use" in result.stderr
     assert "--port" in result.stderr
     assert list(tmp_path.iterdir()) == []
@@ -177,7 +150,7 @@ def test_a_server_that_cannot_start_stops_the_others(tmp_path: Path, ports: list
     directory.mkdir(parents=True)
     (directory / "dump.rdb").write_text("not an RDB file")
     result = run(UP, "--port", ports[0], "--dir", tmp_path, "--server", WEIR.binary())
-    assert result.returncode == 1
+    assert result.returncode == 2
     assert f"the server on port {ports[2]} did not start" in result.stderr
     assert "dump.rdb" in result.stderr
     assert not any(map(is_listening, ports))
@@ -190,12 +163,14 @@ def test_a_server_that_cannot_start_stops_the_others(tmp_path: Path, ports: list
         (["--port", "65534"], "from 1 to 65533"),
         (["--port", "0"], "from 1 to 65533"),
         (["--port", "1+1"], "from 1 to 65533"),
+        (["--members", "4"], "3 or 5"),
+        (["--server", "/no/such/file"], "not a program"),
         (["--prot", "7000"], "unknown option '--prot'"),
     ],
 )
 def test_a_bad_option_is_named(arguments: list[str], message: str) -> None:
-    result = run(UP, *arguments)
-    assert result.returncode == 1
+    result = run(UP, "--server", WEIR.binary(), *arguments)
+    assert result.returncode == 2
     assert message in result.stderr
 
 
