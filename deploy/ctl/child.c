@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -34,11 +35,11 @@ static void close_if_open(int descriptor)
 }
 
 /* Runs after fork() in a process that has threads, so it must not allocate. */
-static _Noreturn void become(const struct child_options *options, pid_t parent, int text,
+static _Noreturn void become(const struct child_options *options, pid_t parent, int input, int text,
                              int errors, int report)
 {
     sigset_t none;
-    int input = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    input = input < 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC) : input;
     if (input >= 0 && setsid() >= 0 && dup2(input, STDIN_FILENO) >= 0 &&
         dup2(text, STDOUT_FILENO) >= 0 && dup2(errors, STDERR_FILENO) >= 0 &&
         signal(SIGPIPE, SIG_DFL) != SIG_ERR && sigemptyset(&none) == 0 &&
@@ -54,8 +55,9 @@ static _Noreturn void become(const struct child_options *options, pid_t parent, 
     _exit(write(report, &code, sizeof code) < 0 ? EXIT_FAILURE : SIGNALLED - 1);
 }
 
-static bool spawn(struct child *child, const struct child_options *options, int text, int errors,
-                  struct failure *failure)
+/* An `input` of -1 gives it none. */
+static bool spawn(struct child *child, const struct child_options *options, int input, int text,
+                  int errors, struct failure *failure)
 {
     int report[2];
     if (pipe2(report, O_CLOEXEC) < 0) {
@@ -64,7 +66,7 @@ static bool spawn(struct child *child, const struct child_options *options, int 
     pid_t parent = getpid();
     pid_t id = fork();
     if (id == 0) {
-        become(options, parent, text, errors, report[1]);
+        become(options, parent, input, text, errors, report[1]);
     }
     int code = id < 0 ? errno : 0;
     close(report[1]);
@@ -87,8 +89,24 @@ bool child_start(struct child *child, const struct child_options *options, struc
     if (log < 0) {
         return cannot(failure, "open", path, errno);
     }
-    bool started = spawn(child, options, log, log, failure);
+    bool started = spawn(child, options, -1, log, log, failure);
     close(log);
+    return started;
+}
+
+bool child_converse(struct child *child, const struct child_options *options, int *socket_out,
+                    struct failure *failure)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+        return cannot(failure, "run", options->arguments[0], errno);
+    }
+    bool started = spawn(child, options, ends[1], ends[1], ends[1], failure);
+    close(ends[1]);
+    if (!started) {
+        close(ends[0]);
+    }
+    *socket_out = started ? ends[0] : -1;
     return started;
 }
 
@@ -174,7 +192,7 @@ bool child_run(const struct child_options *options, int64_t timeout_ms, size_t m
     struct child child = {0};
     output->text.length = output->errors.length = 0;
     bool ran = pipe2(text, O_CLOEXEC) == 0 && pipe2(errors, O_CLOEXEC) == 0
-                   ? spawn(&child, options, text[1], errors[1], failure)
+                   ? spawn(&child, options, -1, text[1], errors[1], failure)
                    : cannot(failure, "run", options->arguments[0], errno);
     close_if_open(text[1]);
     close_if_open(errors[1]);

@@ -24,6 +24,10 @@ struct child_options {
 /* The failure's code is an errno value: ENOENT if there is no such program. */
 bool child_start(struct child *child, const struct child_options *options, struct failure *failure);
 
+/* The same, with its input, output and errors all on one socket, which the caller closes. */
+bool child_converse(struct child *child, const struct child_options *options, int *socket_out,
+                    struct failure *failure);
+
 /* To it and to what it has forked. Does nothing if it is not running. */
 bool child_signal(const struct child *child, int number, struct failure *failure);
 

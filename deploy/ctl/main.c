@@ -22,7 +22,9 @@ static enum outcome print_overview(void)
 {
     print("Usage: weirctl SUBCOMMAND [OPTION...]\n\n");
     for (size_t index = 0; index < COUNT_OF(subcommands); index++) {
-        print("  %-15s %s\n", subcommands[index]->name, subcommands[index]->summary);
+        if (!subcommands[index]->internal) {
+            print("  %-15s %s\n", subcommands[index]->name, subcommands[index]->summary);
+        }
     }
     print("\n%s\nExamples:\n"
           "  weirctl cluster up\n"

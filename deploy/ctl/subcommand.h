@@ -39,6 +39,7 @@ struct subcommand {
     const char *examples;
     struct ctl_option options[MOST_OPTIONS];
     enum outcome (*run)(const struct invocation *invocation);
+    bool internal; /* Only weirctl runs it, so --help does not list it. */
 };
 
 /* NULL if it was not given, and "" for one that takes no value. */

@@ -48,6 +48,10 @@ struct deployment {
     size_t sentinel_count;
     struct target sentinels[MOST_DRILLED_NODES];
     char group_name[64];
+    /* Why a fault must be skipped, for the user. An empty message gives no reason. */
+    struct failure why_no_links;  /* `set_link` is NULL. */
+    struct failure why_only_cuts; /* `set_link` can only cut both directions of a link. */
+    struct failure why_no_damage; /* `wipe` and `corrupt` are NULL. */
 };
 
 /* Each gives NULL, with nothing left behind, unless all the nodes have been started. */
