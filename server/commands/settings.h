@@ -69,6 +69,7 @@ struct settings { /* NOLINT(clang-analyzer-optin.performance.Padding): there is 
     int64_t port;
     char *bind[MOST_BIND_ADDRESSES]; /* "*" and "::*" are any address; "-" marks an optional one. */
     size_t bind_count;
+    char *bind_source_addr;
     int64_t tcp_backlog;
     int64_t tcp_keepalive;
     int64_t timeout;

@@ -15,6 +15,7 @@ enum setting_type {
     SETTING_TEXT,
     SETTING_FILE_NAME,
     SETTING_HOST,
+    SETTING_IP,
     /* Several words, with spaces between. */
     SETTING_CHOICES,
     SETTING_NUMBERS,

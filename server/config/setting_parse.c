@@ -1,4 +1,5 @@
 /* Each type's checks. The messages that Redis also has are Redis's, since CONFIG SET sends them. */
+#include <arpa/inet.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -267,6 +268,16 @@ static bool check_host(struct slice host, struct failure *failure)
     return valid || fail(failure, "argument must be a host name or an IP address");
 }
 
+static bool check_ip(struct slice text, struct failure *failure)
+{
+    char *copy = memory_copy_text(text);
+    struct in6_addr address;
+    bool valid = !text.length || inet_pton(AF_INET, copy, &address) == 1 ||
+                 inet_pton(AF_INET6, copy, &address) == 1;
+    memory_free(copy);
+    return valid || fail(failure, "argument must be an IP address");
+}
+
 static bool parse_addresses(const struct parse *parse, struct slice text)
 {
     size_t count = count_items(text);
@@ -402,6 +413,8 @@ static bool parse_by_type(const struct parse *parse, struct slice text)
         return parse_file_name(parse, text);
     case SETTING_HOST:
         return check_host(text, parse->failure) && parse_text(parse, text);
+    case SETTING_IP:
+        return check_ip(text, parse->failure) && parse_text(parse, text);
     case SETTING_CHOICES:
         return parse_choices(parse, text);
     case SETTING_NUMBERS:
@@ -444,7 +457,7 @@ void settings_free(struct settings *settings)
         const struct setting *setting = &setting_table[index];
         if (setting_takes_effect(setting) &&
             (setting->type == SETTING_TEXT || setting->type == SETTING_FILE_NAME ||
-             setting->type == SETTING_HOST)) {
+             setting->type == SETTING_HOST || setting->type == SETTING_IP)) {
             memory_free(*(char **)field_of(setting, settings));
         }
     }

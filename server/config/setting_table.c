@@ -55,6 +55,8 @@ const struct setting setting_table[] = {
      STORED_IN(port, "The TCP port to listen on.")},
     {"bind", SETTING_ADDRESSES, "127.0.0.1 -::1", .flags = SETTING_LISTENER,
      .description = "The addresses to listen on."},
+    {"bind-source-addr", SETTING_IP, "",
+     STORED_IN(bind_source_addr, "The address that connections to other nodes come from.")},
     {"tcp-backlog", INTEGER("511", 0, INT32_MAX), IMMUTABLE,
      STORED_IN(tcp_backlog, "Connections that may wait to be accepted.")},
     {"tcp-keepalive", INTEGER("300", 0, INT32_MAX),
@@ -136,8 +138,6 @@ const struct setting setting_table[] = {
 
     /* Features that Weir lacks, where going on without them would be unsafe. */
     {"aclfile", TEXT(""), IMMUTABLE, .lacking = "Weir has no ACL users (use requirepass)"},
-    {"bind-source-addr", TEXT(""),
-     .lacking = "Weir cannot choose the source address of its connections"},
     {"cluster-enabled", BOOLEAN("no"), IMMUTABLE, .lacking = "Weir has no cluster mode"},
     {"hide-user-data-from-log", BOOLEAN("no"), .lacking = "Weir may name keys in its log"},
     {"import-mode", BOOLEAN("no"), .lacking = "Weir has no import mode"},

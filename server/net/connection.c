@@ -378,11 +378,13 @@ static void on_dialled(void *context, uv_tcp_t *socket, int status)
     }
 }
 
-struct connection *connection_dial(struct network *network, const char *host, int port)
+struct connection *connection_dial(struct network *network, const char *source, const char *host,
+                                   int port)
 {
     struct connection *connection = connection_new(network);
     int status = 0;
-    connection->dial = dial_start(network->loop, host, port, on_dialled, connection, &status);
+    connection->dial =
+        dial_start(network->loop, source, host, port, on_dialled, connection, &status);
     succeeded(connection, status);
     return connection;
 }

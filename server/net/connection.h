@@ -50,8 +50,9 @@ bool network_needs_ticket(const struct network *network);
 void network_flush(struct network *network, uint64_t ticket, uint64_t passed);
 
 /* Resolves `host` off the loop and tries each of its addresses. Output waits for the connection,
- * and a failure is a `closed` event. */
-struct connection *connection_dial(struct network *network, const char *host, int port);
+ * and a failure is a `closed` event. `source` is the IP address to dial from, or "" for any. */
+struct connection *connection_dial(struct network *network, const char *source, const char *host,
+                                   int port);
 
 /* A lookup holds one of a few threads until it ends, even if the connection is closed. */
 bool connection_is_resolving(const struct connection *connection);

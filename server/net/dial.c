@@ -9,6 +9,11 @@ struct dial {
     uv_connect_t connecting;
     struct addrinfo *addresses;
     const struct addrinfo *next;
+    union {
+        struct sockaddr any; /* AF_UNSPEC leaves the choice to the kernel. */
+        struct sockaddr_in version4;
+        struct sockaddr_in6 version6;
+    } source;
     uv_tcp_t *socket;
     dial_finished *finished; /* NULL once cancelled. */
     void *context;
@@ -51,7 +56,10 @@ static void try_next(struct dial *dial, int status)
         const struct sockaddr *address = dial->next->ai_addr;
         dial->next = dial->next->ai_next;
         dial->socket = socket_new(dial->resolving.loop, &status);
-        if (dial->socket) {
+        if (status == 0 && dial->source.any.sa_family != AF_UNSPEC) {
+            status = uv_tcp_bind(dial->socket, &dial->source.any, 0);
+        }
+        if (status == 0) {
             status = uv_tcp_connect(&dial->connecting, dial->socket, address, on_connected);
         }
         if (status == 0) {
@@ -69,8 +77,8 @@ static void on_resolved(uv_getaddrinfo_t *request, int status, struct addrinfo *
     try_next(dial, status < 0 ? status : UV_EAI_NODATA);
 }
 
-struct dial *dial_start(uv_loop_t *loop, const char *host, int port, dial_finished *finished,
-                        void *context, int *status)
+struct dial *dial_start(uv_loop_t *loop, const char *source, const char *host, int port,
+                        dial_finished *finished, void *context, int *status)
 {
     struct dial *dial = memory_zeroed(1, sizeof *dial);
     dial->finished = finished;
@@ -78,7 +86,15 @@ struct dial *dial_start(uv_loop_t *loop, const char *host, int port, dial_finish
     char service[NUMBER_TEXT_SIZE + 1] = {0};
     number_format(port, service);
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    *status = uv_getaddrinfo(loop, &dial->resolving, on_resolved, host, service, &hints);
+    *status = 0;
+    if (source[0]) {
+        *status = strchr(source, ':') ? uv_ip6_addr(source, 0, &dial->source.version6)
+                                      : uv_ip4_addr(source, 0, &dial->source.version4);
+        hints.ai_family = dial->source.any.sa_family;
+    }
+    if (*status == 0) {
+        *status = uv_getaddrinfo(loop, &dial->resolving, on_resolved, host, service, &hints);
+    }
     if (*status < 0) {
         memory_free(dial);
         return NULL;

@@ -126,9 +126,10 @@ static void on_dialled(void *context, uint64_t unused)
     }
 }
 
-struct dial *dial_start(uv_loop_t *loop, const char *host, int port, dial_finished *finished,
-                        void *context, int *status)
+struct dial *dial_start(uv_loop_t *loop, const char *source, const char *host, int port,
+                        dial_finished *finished, void *context, int *status)
 {
+    (void)source;
     INVARIANT(slice_starts_with(slice_of(host), SLICE(NODE_PREFIX)) && port == NODE_PORT);
     struct dial *dial = world_allocate(sizeof *dial, NULL);
     *dial = (struct dial){socket_of(socket_new(loop, status)), finished, context};

@@ -210,7 +210,8 @@ static void dial(struct peer *peer)
     struct services *services = peer->peers->services;
     const struct member_address *address =
         &peer->peers->member->record.members.addresses[peer->index];
-    peer->outgoing = connection_dial(services->network, address->host, address->port);
+    peer->outgoing = connection_dial(services->network, services->settings->bind_source_addr,
+                                     address->host, address->port);
     connection_own(peer->outgoing, &events, peer);
     peer->heard_ms = peer->dialled_ms = now_ms(peer->peers);
     peer->replies_awaited = 1;

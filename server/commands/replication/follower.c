@@ -69,8 +69,8 @@ static void dial(struct follower *follower)
     const struct settings *settings = services->settings;
     const struct history *history = &replication->log.history;
     follower->sync_wanted = follower->own ? UINT64_MAX : 0;
-    struct connection *connection =
-        connection_dial(services->network, follower->primary.host, follower->primary.port);
+    struct connection *connection = connection_dial(services->network, settings->bind_source_addr,
+                                                    follower->primary.host, follower->primary.port);
     follower->link = clients_add(services->clients, connection, CLIENT_PRIMARY);
     struct upstream_options options = {
         .user = slice_of(settings->masteruser),
