@@ -2,10 +2,13 @@
  * effect, and is made from one thread. The clients run on another. */
 #pragma once
 
+#include <stdint.h>
+
 #include "deploy/ctl/target.h"
 
 enum {
-    MOST_DRILLED_NODES = 5
+    MOST_DRILLED_NODES = 5,
+    SLOW_LINK_DELAY_MS = 100,
 };
 
 enum link_state {
@@ -56,7 +59,9 @@ struct deployment {
 
 /* Each gives NULL, with nothing left behind, unless all the nodes have been started. */
 
-/* Throwaway processes. `server` is the path of the program, or NULL for the one beside weirctl. */
+/* Throwaway processes, which die with the thread that calls this or `start`. `server` is the path
+ * of the program, or for a group NULL, which is the one beside weirctl. Servers and Sentinels name
+ * a node by its port on another loopback address, where clients can reach it too. */
 struct deployment *deployment_of_group(const char *server, size_t node_count,
                                        struct failure *failure);
 struct deployment *deployment_of_sentinels(const char *server, struct failure *failure);
