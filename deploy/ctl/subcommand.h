@@ -49,6 +49,9 @@ const char *option_text(const struct invocation *invocation, const char *name);
 bool option_number(const struct invocation *invocation, const char *name, int64_t least,
                    int64_t most, int64_t *out);
 
+extern const struct subcommand agent_corrupt_subcommand;
+extern const struct subcommand agent_links_subcommand;
+extern const struct subcommand agent_wipe_subcommand;
 extern const struct subcommand cluster_down_subcommand;
 extern const struct subcommand cluster_up_subcommand;
 extern const struct subcommand failover_subcommand;
