@@ -65,14 +65,15 @@ static void write_timeline_style(struct buffer *page)
            "line{stroke:var(--rule)}.axis line{stroke:var(--faint)}\n"
            "path{fill:none;vector-effect:non-scaling-stroke;stroke-linejoin:round}\n"
            ".fault{fill:var(--fault)}.primary{fill:var(--data)}\n"
-           ".overlap,.failed,circle{fill:var(--bad)}circle{stroke:var(--paper)}\n"
+           ".overlap,.failed,circle{fill:var(--bad)}.overlap{stroke:var(--bad)}circle{stroke:var(--"
+           "paper)}\n"
            ".rate{fill:var(--fill);fill-opacity:.7}.mean{stroke:var(--data)}\n"
            ".p50{stroke:var(--data);stroke-width:2.2}.p99{stroke:var(--tail);stroke-width:.9}\n"
            ".key{display:inline-block;width:18px;height:1px;margin:0 5px 0 10px;"
            "vertical-align:middle;background:var(--data)}\n"
            ".key.p50{height:3px}.key.p99{background:var(--tail)}"
            ".key.rate{height:10px;background:var(--fill)}\n"
-           "@media(max-width:600px){:root{--gutter:76px}body{padding:14px}h1{font-size:20px}"
+           "@media(max-width:600px){:root{--gutter:84px}body{padding:14px}h1{font-size:20px}"
            "th,td{padding-right:8px}.odd,.meter{display:none}}\n");
 }
 
