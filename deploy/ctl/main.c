@@ -8,10 +8,10 @@
 #include "proto/printable.h"
 
 static const struct subcommand *const subcommands[] = {
-    &cluster_up_subcommand, &cluster_down_subcommand,  &status_subcommand,
-    &failover_subcommand,   &probe_primary_subcommand, &probe_replica_subcommand,
-    &tail_subcommand,       &verify_subcommand,        &agent_links_subcommand,
-    &agent_wipe_subcommand, &agent_corrupt_subcommand,
+    &cluster_up_subcommand,    &cluster_down_subcommand, &status_subcommand,
+    &failover_subcommand,      &drill_subcommand,        &probe_primary_subcommand,
+    &probe_replica_subcommand, &tail_subcommand,         &verify_subcommand,
+    &agent_links_subcommand,   &agent_wipe_subcommand,   &agent_corrupt_subcommand,
 };
 
 static const char common_help[] =

@@ -60,18 +60,23 @@ void print_json(cJSON *object)
     cJSON_Delete(object);
 }
 
-/* Backslashes stay as they are, since parts of a message may be escaped already. */
+struct buffer make_printable(struct slice text)
+{
+    struct buffer safe = {0};
+    for (size_t index = 0; index < text.length; index++) {
+        char spelling[4];
+        buffer_append(&safe, (struct slice){spelling, printable_byte(text.data[index], spelling)});
+    }
+    buffer_append_byte(&safe, '\0');
+    return safe;
+}
+
 __attribute__((format(printf, 1, 0))) static struct buffer format_safely(const char *format,
                                                                          va_list arguments)
 {
     struct buffer raw = {0};
-    struct buffer safe = {0};
     buffer_format_list(&raw, format, arguments);
-    for (size_t index = 0; index < raw.length; index++) {
-        char spelling[4];
-        buffer_append(&safe, (struct slice){spelling, printable_byte(raw.data[index], spelling)});
-    }
-    buffer_append_byte(&safe, '\0');
+    struct buffer safe = make_printable(buffer_slice(&raw));
     buffer_free(&raw);
     return safe;
 }

@@ -30,6 +30,10 @@ __attribute__((format(printf, 1, 2))) void show_progress(const char *format, ...
 const char *colour_for(bool good);
 const char *colour_end(void);
 
+/* A C string, with anything but printable ASCII as \xHH. Backslashes stay as they are, since parts
+ * of the text may be escaped already. */
+struct buffer make_printable(struct slice text);
+
 /* Appends `bytes` with a backslash as two, and anything but printable ASCII as \xHH. The buffer's
  * data is then a C string. */
 void append_escaped(struct buffer *out, struct slice bytes);

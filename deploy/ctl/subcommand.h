@@ -54,6 +54,7 @@ extern const struct subcommand agent_links_subcommand;
 extern const struct subcommand agent_wipe_subcommand;
 extern const struct subcommand cluster_down_subcommand;
 extern const struct subcommand cluster_up_subcommand;
+extern const struct subcommand drill_subcommand;
 extern const struct subcommand failover_subcommand;
 extern const struct subcommand probe_primary_subcommand;
 extern const struct subcommand probe_replica_subcommand;

@@ -32,6 +32,11 @@ bool was_interrupted(void)
     return interrupted;
 }
 
+void forget_interrupt(void)
+{
+    interrupted = 0;
+}
+
 int64_t monotonic_ms(void)
 {
     struct timespec now;

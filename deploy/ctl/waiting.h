@@ -9,6 +9,9 @@
 bool catch_interrupts(void);
 bool was_interrupted(void);
 
+/* For cleaning up, which has to wait and to talk to servers. */
+void forget_interrupt(void);
+
 int64_t monotonic_ms(void);
 
 /* False if it was interrupted. */
