@@ -277,3 +277,13 @@ def test_any_sequence_of_roles_converges(servers: Servers, seed: int) -> None:
         write_mix(first, chance.randrange(1000), 10)
         assert_same_data(first, second, third)
     assert not [node for node in nodes if "cannot apply" in node.log()]
+
+
+def test_a_replica_dials_from_its_source_address(servers: Servers, primary: Node) -> None:
+    replica = servers.replica_of(primary, "--bind-source-addr", "127.0.0.7")
+    assert "ip=127.0.0.7," in primary.info("replication")["slave0"]
+    refusal = replica.call("CONFIG", "SET", "bind-source-addr", "localhost")
+    assert "must be an IP address" in str(refusal)
+    assert replica.call("CONFIG", "SET", "bind-source-addr", "127.0.0.8") == "OK"
+    assert primary.call("CLIENT", "KILL", "TYPE", "replica") == 1
+    wait_until(lambda: "ip=127.0.0.8," in primary.info().get("slave0", ""), "the new address")
