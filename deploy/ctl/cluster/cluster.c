@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -11,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "deploy/ctl/drill/damage.h"
 #include "deploy/ctl/output.h"
 #include "deploy/ctl/waiting.h"
 #include "proto/address.h"
@@ -22,7 +22,6 @@ enum {
     STOP_WITHIN_MS = 30000,
     /* What a member's files add to the length of --dir. */
     NAMES_ROOM = 128,
-    OPEN_DIRECTORIES = 8,
 };
 
 __attribute__((format(printf, 2, 3))) static void set_path(char *out, const char *format, ...)
@@ -238,14 +237,6 @@ bool cluster_stop(struct cluster *cluster, struct failure *failure)
     return !late || fail(failure, "process %d does not end", late->process.id);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status;
-    (void)kind;
-    (void)place;
-    return remove(path);
-}
-
 /* A server that was started by hand is not ours to stop, nor its files ours to delete. */
 static bool is_unused(const struct cluster_member *member, struct failure *failure)
 {
@@ -274,10 +265,8 @@ bool cluster_delete(const struct cluster *cluster, struct failure *failure)
         }
     }
     for (int index = 0; index < cluster->count; index++) {
-        const char *path = cluster->members[index].directory;
-        if (!is_absent(path) &&
-            nftw(path, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) != 0) {
-            return fail(failure, "cannot delete %s: %s", path, strerror(errno));
+        if (!remove_tree(cluster->members[index].directory, failure)) {
+            return false;
         }
     }
     /* Anything else in it is the user's. */
