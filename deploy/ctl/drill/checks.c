@@ -19,6 +19,7 @@ struct inquiry {
     const struct deployment *deployment;
     struct fate *fates; /* By number. The first stands for every number that no write had. */
     struct finding *finding;
+    int64_t *stride; /* One finding in this many is kept as evidence. */
 };
 
 static struct fate *fate_of(const struct inquiry *inquiry, uint32_t write)
@@ -42,9 +43,15 @@ found(const struct inquiry *inquiry, const struct event *event, const char *form
 {
     const struct history *history = inquiry->history;
     struct finding *finding = inquiry->finding;
-    finding->count++;
-    if (finding->evidence_count == MOST_EVIDENCE) {
+    if (finding->count++ % *inquiry->stride) {
         return;
+    }
+    if (finding->evidence_count == MOST_EVIDENCE) {
+        finding->evidence_count /= 2;
+        for (size_t index = 1; index < finding->evidence_count; index++) {
+            finding->evidence[index] = finding->evidence[2 * index];
+        }
+        *inquiry->stride *= 2;
     }
     struct evidence *evidence = &finding->evidence[finding->evidence_count++];
     size_t count = history->event_count;
@@ -315,6 +322,13 @@ static void trace_fates(const struct inquiry *inquiry, struct verdict *verdict)
     }
 }
 
+static int compare_evidence(const void *left, const void *right)
+{
+    int64_t first_us = ((const struct evidence *)left)->at_us;
+    int64_t second_us = ((const struct evidence *)right)->at_us;
+    return (first_us > second_us) - (first_us < second_us);
+}
+
 void check_history(const struct history *history, const struct deployment *deployment,
                    struct verdict *verdict)
 {
@@ -328,7 +342,11 @@ void check_history(const struct history *history, const struct deployment *deplo
         inquiry.finding->title = checks[check].title;
         inquiry.finding->checked = history->has_final_data || !checks[check].needs_final_data;
         if (inquiry.finding->checked) {
+            int64_t stride = 1;
+            inquiry.stride = &stride;
             checks[check].run(&inquiry);
+            qsort(inquiry.finding->evidence, inquiry.finding->evidence_count,
+                  sizeof(struct evidence), compare_evidence);
         }
     }
     memory_free(inquiry.fates);

@@ -5,7 +5,7 @@
 #include "deploy/ctl/drill/history.h"
 
 enum {
-    MOST_EVIDENCE = 10
+    MOST_EVIDENCE = 16
 };
 
 enum check {
@@ -25,7 +25,7 @@ struct finding {
     const char *title;
     bool checked; /* Most checks need the final data. */
     int64_t count;
-    size_t evidence_count;
+    size_t evidence_count; /* Spread evenly over all that was found, in order of time. */
     struct evidence {
         int64_t at_us;
         size_t node;

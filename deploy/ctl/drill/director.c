@@ -291,6 +291,7 @@ bool director_inject(struct director *director, struct injection *injection,
     show(&scene, "waiting for recovery");
     injection->recovered =
         injection->recovered && director_await_recovery(director, &injection->ailment);
+    pause_ms(CALM_MS);
     injection->settled_us = workload_now_us(director->workload);
     return true;
 }

@@ -4,6 +4,10 @@
 #include "deploy/ctl/drill/workload/workload.h"
 #include "proto/random.h"
 
+enum {
+    CALM_MS = 400 /* Before the first fault, and after the recovery from each. */
+};
+
 enum fault {
     FAULT_KILL,
     FAULT_FREEZE,
@@ -32,7 +36,7 @@ struct injection {
     size_t node; /* NO_NODE if it struck them all. */
     int64_t start_us;
     int64_t end_us;
-    int64_t settled_us; /* When the servers had recovered, or the director gave up. */
+    int64_t settled_us; /* The end of the calm that followed. */
     bool recovered;
     struct failure ailment; /* If not. */
 };

@@ -11,7 +11,6 @@
 #include "proto/memory.h"
 
 enum {
-    CALM_MS = 400,       /* Before and after each fault. */
     CONVERGE_MS = 15000, /* For the nodes to agree, once the clients have stopped. */
 };
 
@@ -40,6 +39,7 @@ static bool inject_faults(struct drill *drill, struct failure *failure)
     const char *halt = NULL;
     record->injections =
         memory_allocate((size_t)plan->rounds * plan->fault_count * sizeof *record->injections);
+    pause_ms(CALM_MS);
     for (int64_t round = 1; round <= plan->rounds; round++) {
         for (size_t index = 0; index < plan->fault_count; index++) {
             if (!halt && workload_is_nearly_full(drill->director.workload)) {
@@ -51,14 +51,14 @@ static bool inject_faults(struct drill *drill, struct failure *failure)
             }
             struct injection *injection = &record->injections[record->injection_count++];
             *injection = (struct injection){plan->faults[index], round};
-            if (!pause_ms(CALM_MS) || !director_inject(&drill->director, injection, failure)) {
+            if (was_interrupted() || !director_inject(&drill->director, injection, failure)) {
                 return false;
             }
             halt = injection->recovered ? NULL : "the drill ended early, as there was no recovery";
         }
         shuffle_faults(plan, &drill->director.random);
     }
-    return pause_ms(CALM_MS);
+    return true;
 }
 
 /* Its caller looks for Ctrl-C first, since that leaves no failure. */

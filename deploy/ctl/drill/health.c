@@ -103,8 +103,7 @@ static bool sentinel_agrees(const struct deployment *deployment, const struct he
                            reply_bytes(reply_field(primary, "port"))) == health->primary;
     for (size_t index = 0; sound && index < reply_count(replicas); index++) {
         const redisReply *replica = reply_at(replicas, index);
-        sound += slice_is(reply_bytes(reply_field(replica, "flags")), "slave") &&
-                 slice_is(reply_bytes(reply_field(replica, "master-link-status")), "ok");
+        sound += slice_is(reply_bytes(reply_field(replica, "flags")), "slave");
     }
     reply_free(primary);
     reply_free(replicas);

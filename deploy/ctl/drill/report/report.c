@@ -78,6 +78,8 @@ static void write_headline(struct buffer *page, const cJSON *result)
     if (lost > 0) {
         markup(page, "%s of %s acknowledged writes %s lost", spell_count(lost).text,
                spell_count(acknowledged).text, lost == 1 ? "was" : "were");
+    } else if (field(result, "unread")) {
+        markup(page, "the data could not be read in the end");
     } else if (acknowledged == 0) {
         markup(page, "no write was acknowledged");
     } else if (has_passed(result)) {
@@ -138,8 +140,9 @@ static void write_totals(struct buffer *page, const cJSON *result)
                   {"unknown", "Outcome unknown"}};
     markup(page, "<dl>");
     for (size_t index = 0; index < COUNT_OF(totals); index++) {
-        markup(page, "<div><dt>%s</dt><dd id='%s'>%s</dd></div>", totals[index].label,
-               totals[index].name, spell_count(figure(result, totals[index].name)).text);
+        const char *name = totals[index].name;
+        markup(page, "<div><dt>%s</dt><dd id='%s'>%s</dd></div>", totals[index].label, name,
+               cJSON_IsNull(field(result, name)) ? "?" : spell_count(figure(result, name)).text);
     }
     markup(page, "<div><dt>Longest without writes</dt><dd>%s</dd></div></dl>\n",
            spell_duration(longest_outage_ms(result)).text);
@@ -165,13 +168,14 @@ static void write_fault_cells(struct buffer *page, const cJSON *fault, double lo
     markup(page,
            "<td class='name'>%s</td><td class='number'>%.0f</td><td class='name'>%s</td>"
            "<td class='number'>%s</td><td class='number'>%s</td><td class='number'>%s ms</td>"
-           "<td class='meter'><div style='width:%.1f%%'></div></td><td class='%s'>%s</td>",
+           "<td class='meter'><div style='width:%.1f%%'></div></td><td class='%s'>%s%s%s</td>",
            json_shown(fault, "fault"), figure(fault, "round"),
            cJSON_IsString(field(fault, "node")) ? json_shown(fault, "node") : "all",
            spell_moment(start_ms).text,
            spell_duration(fmax(figure(fault, "end_ms") - start_ms, 0)).text,
            spell_count(outage_ms).text, 100 * outage_ms / fmax(longest_ms, 1),
-           has_recovered(fault) ? "" : "bad", has_recovered(fault) ? "yes" : "NO");
+           has_recovered(fault) ? "" : "bad", has_recovered(fault) ? "yes" : "NO",
+           field(fault, "reason") ? ": " : "", json_shown(fault, "reason"));
 }
 
 static void write_fault_table(struct buffer *page, const cJSON *result, bool only_worst)
@@ -268,6 +272,10 @@ static void write_checks(struct buffer *page, const cJSON *result)
         }
     }
     markup(page, "</table>\n");
+    if (field(result, "unread")) {
+        markup(page, "<p>The other checks need the final data, which could not be read: %s</p>\n",
+               json_shown(result, "unread"));
+    }
     number = 0;
     cJSON_ArrayForEach(finding, field(result, "findings"))
     {
