@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from harness import Connection, Group, Kind, Node, Servers, wait_until
+from harness.ctl import ctl_json
 from measuring import ELECTIONS, GAP, RATE, Figures, load
-from relay import Relay
 
 # The default of failover-timeout.
 TIMEOUT_MS = 500
@@ -31,9 +31,10 @@ def _write_to(node: Node, acknowledged: Acknowledged, done: threading.Event) -> 
                     done.wait(RETRY_SECONDS)
 
 
-def _gap(group: Group, fault: Callable[[Node], object], entries: int) -> Figures:
-    """Each member has a writer of its own, so no client's timeout is part of the figure."""
-    old = group.start().primary()
+def hand_over(servers: Servers, _: Kind, entries: int) -> Figures:
+    """The drill has no such fault. Each member has a writer, so none has to find the primary."""
+    group = Group(servers).start()
+    old = group.primary()
     before: Acknowledged = []
     after: Acknowledged = []
     done = threading.Event()
@@ -46,37 +47,26 @@ def _gap(group: Group, fault: Callable[[Node], object], entries: int) -> Figures
             wait_until(lambda: len(before) >= entries, "writes to the first primary")
             assert not after
             began = before[-1][0]
-            fault(old)
+            assert old.call("FAILOVER") == "OK"
             wait_until(lambda: len(after) >= entries, "writes to the next primary")
         finally:
             done.set()
-            if old.is_running():
-                old.resume()
     for writer in writers:
         writer.result()
-    new = group.primary([node for node in group.nodes if node is not old])
-    kept = {entry[0] for entry in new.call("XRANGE", "orders", "-", "+")}
+    kept = {entry[0] for entry in group.primary().call("XRANGE", "orders", "-", "+")}
     assert kept >= {name for _, name in before + after}
     times = sorted(moment for moment, _ in before + after if moment >= began)
     return {GAP: 1000 * max(later - earlier for earlier, later in itertools.pairwise(times))}
 
 
-def kill(servers: Servers, _: Kind, entries: int) -> Figures:
-    return _gap(Group(servers), Node.kill, entries)
+def drill(fault: str) -> Callable[[Servers, Kind, int], Figures]:
+    """A drill's first round strikes the primary. Any finding fails the benchmark."""
 
+    def measure(_servers: Servers, _kind: Kind, _size: int) -> Figures:
+        result = ctl_json("drill", "--faults", fault)
+        return {GAP: result["faults"][0]["without_writes_ms"]}
 
-def hand_over(servers: Servers, _: Kind, entries: int) -> Figures:
-    return _gap(Group(servers), lambda primary: primary.call("FAILOVER"), entries)
-
-
-def freeze(servers: Servers, _: Kind, entries: int) -> Figures:
-    return _gap(Group(servers), Node.pause, entries)
-
-
-def partition(servers: Servers, _: Kind, entries: int) -> Figures:
-    group = Group(servers)
-    with Relay(group) as relay:
-        return _gap(group, relay.isolate, entries)
+    return measure
 
 
 def stay_steady(servers: Servers, _: Kind, seconds: int) -> Figures:

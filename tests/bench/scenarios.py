@@ -52,15 +52,13 @@ class Scenario:
     is_run_once: bool = False
 
 
-def _failover(
-    summary: str, measure: Callable[[Servers, Kind, int], Figures], most_ms: int
-) -> Scenario:
+def _drill(summary: str, fault: str, most_ms: int) -> Scenario:
     return Scenario(
         f"A group of three: {summary}",
-        measure,
+        failovers.drill(fault),
         median_limits={GAP: most_ms},
-        size=200,
-        unit="writes before and after",
+        size=1,
+        unit="fault a drill",
         kinds=(WEIR,),
     )
 
@@ -162,12 +160,17 @@ SCENARIOS = {
         limits=lambda _: {FILES: 100},
         size=1_000_000,
     ),
-    "kill": _failover("kill -9 of the primary", failovers.kill, 100),
-    "handover": _failover("FAILOVER", failovers.hand_over, 50),
-    "freeze": _failover("the primary freezes", failovers.freeze, failovers.TIMEOUT_MS + 250),
-    "partition": _failover(
-        "the primary is cut off", failovers.partition, failovers.TIMEOUT_MS + 250
+    "kill": _drill("kill -9 of the primary", "kill", 100),
+    "handover": Scenario(
+        "A group of three: FAILOVER",
+        failovers.hand_over,
+        median_limits={GAP: 50},
+        size=200,
+        unit="writes before and after",
+        kinds=(WEIR,),
     ),
+    "freeze": _drill("the primary freezes", "freeze", failovers.TIMEOUT_MS + 250),
+    "partition": _drill("the primary is cut off", "partition", failovers.TIMEOUT_MS + 250),
     "steady": Scenario(
         "A group of three at full load, with checkpoints and a full sync",
         failovers.stay_steady,

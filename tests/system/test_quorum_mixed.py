@@ -1,194 +1,149 @@
-"""Failovers of every kind under load. WEIR_FAILOVERS=200 asks for that many."""
+"""A drill of members that checkpoint and evict all the time, with handovers among its faults.
+
+WEIR_FAILOVERS=200 asks for at least that many faults, of every kind.
+"""
 
 import itertools
+import json
+import math
 import os
-import random
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import re
+import shlex
+import subprocess
+import time
+from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
-from harness import Argument, Connection, Group, Node, Reply, Servers, is_error, wait_until
-from quorum_drills import HASTY, wipe
+from harness import WEIR, Argument, Connection, Reply, is_error, wait_until
+from harness.ctl import ctl_command
+from quorum_drills import HASTY
 
-ROUNDS = int(os.environ.get("WEIR_FAILOVERS", "6"))
-SEED = int(os.environ.get("WEIR_SEED", "1"))
+SOAK = int(os.environ.get("WEIR_FAILOVERS", "0"))
+KINDS_OF_FAULT = 9
+PLAN = (
+    ("--rounds", math.ceil(SOAK / KINDS_OF_FAULT))
+    if SOAK
+    else ("--faults", "kill,freeze,wipe,restart-all,rolling", "--hold", 450)
+)
+STORAGE = ("--auto-aof-rewrite-min-size", "64kb", "--stream-cache-size", "64kb")
 # The member is not the primary, or not one that can commit.
 REDIRECTIONS = ("READONLY", "LOADING", "NOREPLICAS", "EXECABORT", "UNBLOCKED", "MASTERDOWN")
+TURNS_BETWEEN_HANDOVERS = 200
 
 
-class Client:
-    """Tries the members in turn until one answers a whole batch, as an application would."""
+class Bystander:
+    """One more client of the drill's group, for what the drill neither does nor checks."""
 
-    def __init__(self, group: Group, done: threading.Event) -> None:
-        self._addresses = itertools.cycle([node.address for node in group.nodes])
+    def __init__(self, ports: set[int]) -> None:
+        self._ports = itertools.cycle(ports)
         self._connection: Connection | None = None
-        self.done = done
-        self.answered = 0
+        self._has_group = False
+        self._has_moved = True
+        self._counter = 0
+        self.turns = 0
+        self.handovers = 0
+        self.delivered: set[bytes] = set()
+        self.acknowledged: set[bytes] = set()
+        self.left_pending: set[bytes] = set()
 
-    def attempt(self, *commands: Sequence[Argument]) -> list[Reply] | None:
-        """None if the outcome is unknown."""
-        self.done.wait(0.004)
+    def take_turn(self) -> None:
+        if not self._has_group:
+            create = ("XGROUP", "CREATE", "jobs", "g", 0, "MKSTREAM")
+            self._has_group = bool(self._attempt(create, tolerated="BUSYGROUP"))
+        elif self._transact():
+            self._consume()
+            self.turns += 1
+            if self.turns > self.handovers * TURNS_BETWEEN_HANDOVERS + 20:
+                # It is refused while a fault leaves no successor.
+                self.handovers += self._attempt(("FAILOVER",), tolerated="ERR") == ["OK"]
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection, self._has_moved = None, True
+
+    def _transact(self) -> bool:
+        """A string stays in step with a stream, and a new primary has the same entries pending."""
+        queue = [("XADD", "jobs", "*", "f", "v"), ("INCR", "counter"), ("XLEN", "jobs")]
+        if self._has_moved:
+            queue.append(("XPENDING", "jobs", "g", "-", "+", 10**9))
+        if not (replies := self._attempt(("MULTI",), *queue, ("EXEC",))):
+            return False
+        _, counter, length, *listings = replies[-1]
+        assert self._counter < counter == length
+        for listing in listings:
+            pending = {row[0] for row in listing}
+            assert self.left_pending <= pending
+            assert not self.acknowledged & pending
+        self._counter, self._has_moved = counter, False
+        return True
+
+    def _consume(self) -> None:
+        """No entry is given as new twice, acknowledged or not."""
+        replies = self._attempt(("XREADGROUP", "GROUP", "g", "c", "STREAMS", "jobs", ">"))
+        if not replies:
+            return
+        ids = {entry[0] for entry in replies[0][0][1]}
+        assert not ids & self.delivered
+        self.delivered |= ids
+        if self.turns % 7 == 0:
+            self.left_pending |= ids
+        elif self._attempt(("XACK", "jobs", "g", *ids)):
+            self.acknowledged |= ids
+
+    def _attempt(self, *commands: Sequence[Argument], tolerated: str = "") -> list[Reply] | None:
+        """None if the outcome is unknown. The next attempt then goes to another member."""
         with suppress(ConnectionError):
-            self._connection = self._connection or Connection.open(*next(self._addresses))
+            self._connection = self._connection or Connection.open("127.0.0.1", next(self._ports))
             for command in commands:
                 self._connection.send(*command)
             # A frozen primary never answers.
             if self._connection.has_input(within=0.5):
                 replies = [self._connection.read() for _ in commands]
-                errors = [reply for reply in replies if is_error(reply)]
+                errors = [one for one in replies if is_error(one) and one.code != tolerated]
                 assert all(error.code in REDIRECTIONS for error in errors), errors
                 if not errors:
-                    self.answered += 1
                     return replies
         self.close()
         return None
 
-    def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-        self._connection = None
 
-
-def produce(client: Client) -> dict[bytes, int]:
-    """Resends until it is answered, so each number must be in the stream exactly once."""
-    added: dict[bytes, int] = {}
-    while not client.done.is_set():
-        number = len(added)
-        if replies := client.attempt(("XADD", "jobs", "IDMP", "p", number, "*", "n", number)):
-            assert replies[0] not in added
-            added[replies[0]] = number
-    return added
-
-
-def transact(client: Client) -> list[int]:
-    committed = []
-    for number in itertools.takewhile(lambda _: not client.done.is_set(), itertools.count()):
-        halves = [("XADD", key, "*", "n", number) for key in ("left", "right")]
-        if client.attempt(("MULTI",), *halves, ("INCR", "pairs"), ("EXEC",)):
-            committed.append(number)
-    return committed
-
-
-def consume(client: Client) -> tuple[list[bytes], set[bytes]]:
-    """What it was given as new, and what it has acknowledged. It leaves some entries pending."""
-    delivered: list[bytes] = []
-    acknowledged: set[bytes] = set()
-    read = ("XREADGROUP", "GROUP", "g", "c", "COUNT", 5, "STREAMS", "jobs", ">")
-    while not client.done.is_set():
-        replies = client.attempt(read)
-        if replies and isinstance(replies[0], list) and replies[0]:
-            ids = [entry[0] for entry in replies[0][0][1]]
-            delivered += ids
-            if len(delivered) % 7 and client.attempt(("XACK", "jobs", "g", *ids)):
-                acknowledged.update(ids)
-    return delivered, acknowledged
-
-
-def others(group: Group, node: Node) -> list[Node]:
-    return [other for other in group.nodes if other is not node]
-
-
-def kill(group: Group, primary: Node) -> None:
-    primary.kill()
-    group.primary()
-    primary.start()
-
-
-def freeze(group: Group, primary: Node) -> None:
-    primary.pause()
-    group.primary(others(group, primary))
-    primary.resume()
-
-
-def hand_over(group: Group, primary: Node) -> None:
-    def has_moved() -> bool:
-        with suppress(ConnectionError):
-            primary.call("FAILOVER")
-        return group.primary() is not primary
-
-    wait_until(has_moved, "a handover")
-
-
-def terminate(_: Group, primary: Node) -> None:
-    primary.restart()
-
-
-def lose_directory(_: Group, primary: Node) -> None:
-    wipe(primary)
-    primary.start()
-
-
-def kill_all(group: Group, _: Node) -> None:
-    for node in group.nodes:
-        node.kill()
-    for node in group.nodes:
-        node.start(wait=False)
-    for node in group.nodes:
-        wait_until(lambda node=node: listens(node), f"{node} to listen")
-
-
-def listens(node: Node) -> bool:
-    with suppress(ConnectionError):
-        return bool(node.info("server"))
-    return False
-
-
-FAULTS: list[Callable[[Group, Node], None]] = [
-    *(kill, freeze, hand_over, terminate, lose_directory, kill_all)
-]
-
-
-def numbers(primary: Node, key: str) -> dict[bytes, int]:
-    return {name: int(fields[1]) for name, fields in primary.call("XRANGE", key, "-", "+")}
-
-
-def wait_for_progress(clients: list[Client], stopped: Callable[[], bool]) -> None:
-    goals = [(client, client.answered + 5) for client in clients]
-    wait_until(
-        lambda: stopped() or all(client.answered >= goal for client, goal in goals),
-        "every client to carry on",
+@pytest.mark.timeout(120 + 10 * SOAK)
+def test_mixed_failovers_lose_nothing(tmp_path: Path) -> None:
+    server, log, output = (tmp_path / name for name in ("server", "log", "output"))
+    flags = shlex.join(map(str, (*HASTY, *STORAGE)))
+    server.write_text(
+        f'#!/bin/sh\nexec >>{shlex.quote(str(log))} 2>&1\necho "$@"\n'
+        f'exec {shlex.quote(str(WEIR.binary()))} "$@" {flags}\n'
     )
+    server.chmod(0o700)
+    log.touch()
 
+    def ports() -> set[int]:
+        return set(map(int, re.findall(r"--port (\d+) ", log.read_text())))
 
-@pytest.mark.timeout(120 + 10 * ROUNDS)
-def test_mixed_failovers_lose_nothing(servers: Servers) -> None:
-    storage = ("--auto-aof-rewrite-min-size", "64kb", "--stream-cache-size", "64kb")
-    group = Group(servers, *HASTY, *storage, "--stream-idmp-duration", 86400).start()
-    assert group.primary().call("XGROUP", "CREATE", "jobs", "g", 0, "MKSTREAM") == "OK"
-    chance, done = random.Random(SEED), threading.Event()
-    plan = [fault for _ in range(ROUNDS) for fault in chance.sample(FAULTS, len(FAULTS))]
-    clients = [Client(group, done) for _ in range(3)]
-    with ThreadPoolExecutor(len(clients)) as pool:
-        work = list(map(pool.submit, (produce, transact, consume), clients))
+    seed = os.environ.get("WEIR_SEED", "1")
+    command = ctl_command("drill", "--json", "--server", str(server), "--seed", seed, *PLAN)
+    with output.open("w") as sink, subprocess.Popen(command, stdout=sink) as drill:
         try:
-            for fault in plan[:ROUNDS]:
-                wait_for_progress(clients, lambda: any(one.done() for one in work))
-                fault(group, group.settle())
-                group.settle()
-            wait_for_progress(clients, lambda: any(one.done() for one in work))
+            wait_until(lambda: len(ports()) == 3, "the members to start")
+            bystander = Bystander(ports())
+            while drill.poll() is None:
+                bystander.take_turn()
+                time.sleep(0.004)
+            bystander.close()
         finally:
-            done.set()
-    for client in clients:
-        client.close()
-    added, committed, (delivered, acknowledged) = (one.result() for one in work)
+            drill.terminate()
 
-    for node in group.nodes:
-        assert node.call("CONFIG", "SET", "failover-timeout", 60_000) == "OK"
-    group.assert_same_data()
-    primary = group.primary()
-    jobs = numbers(primary, "jobs")
-    assert added.items() <= jobs.items()
-    assert list(jobs.values()) in (list(range(len(added))), list(range(len(added) + 1)))
-    left, right = (list(numbers(primary, key).values()) for key in ("left", "right"))
-    assert left == right
-    assert set(committed) <= set(left)
-    assert int(primary.call("GET", "pairs")) == len(left) == len(set(left))
-    assert len(delivered) == len(set(delivered))
-    assert acknowledged <= set(delivered) <= jobs.keys()
-    pending = {row[0] for row in primary.call("XPENDING", "jobs", "g", "-", "+", len(jobs))}
-    assert pending
-    assert not pending & acknowledged
-    print(f"{ROUNDS} failovers: {len(added)} entries, {len(committed)} transactions")
+    assert not re.search("Sanitizer|runtime error", log.read_text()), log
+    result = json.loads(output.read_text())
+    assert drill.returncode == 0, {name: result[name] for name in result.keys() - {"timeline"}}
+    assert len(result["faults"]) >= max(SOAK, 5)
+    assert bystander.handovers and bystander.acknowledged and bystander.left_pending
+    print(
+        f"{len(result['faults'])} faults and {bystander.handovers} handovers: "
+        f"{result['acknowledged']} writes"
+    )
