@@ -129,7 +129,7 @@ bool replies_are_equal(const redisReply *left, const redisReply *right)
 
 static struct slice take_until(struct slice *rest, char separator)
 {
-    const char *end = memchr(rest->data, separator, rest->length);
+    const char *end = rest->length ? memchr(rest->data, separator, rest->length) : NULL;
     struct slice taken = {rest->data, end ? (size_t)(end - rest->data) : rest->length};
     *rest = slice_after(*rest, taken.length + (end != NULL));
     return taken;

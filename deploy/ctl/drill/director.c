@@ -4,6 +4,7 @@
 
 #include "deploy/ctl/output.h"
 #include "deploy/ctl/waiting.h"
+#include "proto/invariant.h"
 
 enum {
     LEAST_HOLD_MS = 1500,
@@ -120,6 +121,7 @@ static bool hold_border(struct scene *scene, struct border border, enum link_sta
 static size_t another_node(struct scene *scene, size_t node)
 {
     size_t count = scene->deployment->node_count;
+    INVARIANT(count > 1);
     return (node + 1 + random_below(&scene->random, count - 1)) % count;
 }
 
@@ -163,13 +165,13 @@ static bool inject_corrupt(struct scene *scene)
 static bool inject_restart_all(struct scene *scene)
 {
     size_t count = scene->deployment->node_count;
+    size_t first = another_node(scene, scene->victim);
     bool done = true;
     scene->injection->node = NO_NODE;
     for (size_t step = 0; done && step < count; step++) {
         done =
             scene->actions->kill(scene->deployment, (scene->victim + step) % count, scene->failure);
     }
-    size_t first = random_below(&scene->random, count);
     for (size_t step = 0; done && step < count; step++) {
         done = scene->actions->start(scene->deployment, (first + step) % count, scene->failure);
     }

@@ -45,6 +45,8 @@ static bool start_server(struct process *process, const struct process *primary,
     buffer_format(&settings, "appendonly yes\n"
                              "appendfsync always\n"
                              "save \"\"\n"
+                             "min-replicas-to-write 1\n"
+                             "min-replicas-max-lag 1\n"
                              "repl-diskless-sync-delay 0\n"
                              "repl-backlog-size 64mb\n");
     if (process != primary) {
@@ -74,7 +76,7 @@ static bool describe(struct remote *remote, void *context)
     struct slice valkey = info_field(info, "valkey_version");
     (void)snprintf(deployment->description, sizeof deployment->description,
                    "%s %.16s, three servers and three Sentinels (appendfsync always, "
-                   "down-after-milliseconds %d, failover-timeout %d)",
+                   "min-replicas-to-write 1, down-after-milliseconds %d, failover-timeout %d)",
                    valkey.length ? "Valkey" : "Redis",
                    printable(valkey.length ? valkey : info_field(info, "redis_version")).text,
                    DOWN_AFTER_MS, FAILOVER_TIMEOUT_MS);

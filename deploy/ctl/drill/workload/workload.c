@@ -96,9 +96,9 @@ static void on_timer(uv_timer_t *timer)
 {
     struct client *client = CONTAINER_OF(timer, struct client, timer);
     struct workload *workload = client->workload;
-    if (client->connection.handler) {
-        connection_close(&client->connection); /* Its handler ends the turn. */
-    } else if (workload->stopping || workload->event_count > MOST_RECORDS - SPARE_RECORDS) {
+    bool is_over = workload->stopping || workload->event_count > MOST_RECORDS - SPARE_RECORDS;
+    if (client->connection.handler || is_over) {
+        /* The handler of a question that is given up on still ends its turn. */
         connection_close(&client->connection);
     } else if (!client->connection.context || client->must_reconnect || is_astray(client)) {
         if (client->route == ROUTE_FOLLOWS || client->route == ROUTE_STAYS) {
