@@ -244,7 +244,7 @@ static void check_stale_reads(const struct inquiry *inquiry)
             has_lasted(inquiry, STREAM_ORDERS, event->entry)) {
             found(inquiry, event,
                   "It called itself the primary, and lacked write %" PRIu32 " (" ID_FORMAT
-                  "), which %s had acknowledged %.1f ms before the read was sent.",
+                  "), which %s had acknowledged %.3f ms before the read was sent.",
                   event->entry.write, ID_PARTS(event->entry.id), node_name(inquiry, write->node),
                   1000 * seconds(event->sent_us - write->answered_us));
         }
