@@ -240,7 +240,9 @@ static char path_filter(const char *path)
     char value = '0';
     int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file >= 0) {
-        value = read(file, &value, 1) == 1 ? value : '0';
+        if (read(file, &value, 1) != 1) {
+            value = '0';
+        }
         close(file);
     }
     return value;
