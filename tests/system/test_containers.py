@@ -1,9 +1,13 @@
 """docker-compose.yml and its images, on a real engine, under a project name of the test's own."""
 
 import json
+import os
+import pty
 import secrets
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+import signal
+import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +18,26 @@ from redis.retry import Retry
 
 from docker_engine import base_image, compose_command, run, succeeds
 from harness import Argument, Connection, Reply, ReservedPort, as_dict, is_error, wait_until
+from harness.ctl import ctl_command
 from steady_writer import SteadyWriter
 
 # Whichever test runs first pays for the images.
 pytestmark = [pytest.mark.xdist_group("containers"), pytest.mark.timeout(900)]
 
 ROOT = Path(__file__).resolve().parents[2]
+COMPOSE_FILE = ROOT / "docker-compose.yml"
 HOST = "127.0.0.1"
+FAULTS = [
+    "kill",
+    "freeze",
+    "partition",
+    "one-way",
+    "slow",
+    "wipe",
+    "corrupt",
+    "restart-all",
+    "rolling",
+]
 MEMBERS = ("weir1", "weir2", "weir3")
 SENTINELS = ("sentinel1", "sentinel2", "sentinel3")
 # The variable that chooses each published port.
@@ -60,15 +77,18 @@ class Cluster:
         self._command = compose_command()
         self.base = base_image()
 
-    def compose(self, *arguments: str) -> str:
-        environment = {PORT_VARIABLES[place]: str(port) for place, port in self.ports.items()}
-        environment |= {
+    def environment(self) -> dict[str, str]:
+        return {PORT_VARIABLES[place]: str(port) for place, port in self.ports.items()} | {
+            "COMPOSE_PROJECT_NAME": self.project,
             "WEIR_BASE_IMAGE": self.base,
             "WEIR_PASSWORD": self.password,
             "WEIR_FAILOVER_DETECTOR": self.detector,
         }
-        project = ("--file", ROOT / "docker-compose.yml", "--project-name", self.project)
-        return run(*self._command, *project, *arguments, environment=environment)
+
+    def compose(self, *arguments: str) -> str:
+        return run(
+            *self._command, "--file", COMPOSE_FILE, *arguments, environment=self.environment()
+        )
 
     def up(self, *options: str) -> None:
         self.compose(*options, "up", "--detach")
@@ -82,6 +102,9 @@ class Cluster:
 
     def logs(self) -> str:
         return self.compose("--profile", "sentinel", "logs", "--tail", "25")
+
+    def state(self, service: str) -> str:
+        return inspect(self.containers[service])["State"]["Status"]
 
     def address(self, service: str) -> str:
         networks = inspect(self.containers[service])["NetworkSettings"]["Networks"]
@@ -151,46 +174,69 @@ def cluster() -> Iterator[Cluster]:
             port.release()
 
 
-Fault = Callable[[Cluster, str], AbstractContextManager[None]]
-
-
 @contextmanager
-def killed(cluster: Cluster, member: str) -> Iterator[None]:
-    run("docker", "kill", cluster.containers[member])
-    try:
-        yield
-    finally:
-        run("docker", "start", cluster.containers[member])
-
-
-@contextmanager
-def paused(cluster: Cluster, member: str) -> Iterator[None]:
-    run("docker", "pause", cluster.containers[member])
-    try:
-        yield
-    finally:
-        run("docker", "unpause", cluster.containers[member])
-
-
-@contextmanager
-def moved(cluster: Cluster, member: str) -> Iterator[None]:
-    """Off the network while the block runs, and then back at another address."""
-    container, network, before = (
-        cluster.containers[member],
-        cluster.network,
-        cluster.address(member),
-    )
-    run("docker", "network", "disconnect", network, container)
-    try:
-        yield
-    finally:
-        # The engine hands out the lowest free address, so this takes the member's.
-        tenant = run("docker", "run", "--detach", "--network", network, cluster.base, "sleep", 900)
+def drilling(cluster: Cluster, *options: str, **streams: int) -> Iterator[subprocess.Popen[str]]:
+    """A drill that is interrupted, if it is still running, when the block ends."""
+    command = ctl_command("drill", "--compose", str(COMPOSE_FILE), "--json", *options)
+    with subprocess.Popen(
+        command,
+        env=os.environ | cluster.environment() | {"WEIR_PASSWORD": ""},
+        **{"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE} | streams,
+        text=True,
+    ) as process:
         try:
-            run("docker", "network", "connect", "--alias", member, network, container)
+            yield process
         finally:
-            run("docker", "rm", "--force", tenant)
-    assert cluster.address(member) != before
+            process.send_signal(signal.SIGINT)
+
+
+def outcome(process: subprocess.Popen[str], status: int) -> dict[str, Any]:
+    result = json.loads(process.communicate(timeout=300)[0])
+    result.pop("timeline", None)
+    assert process.returncode == status, result
+    return result
+
+
+def drill(cluster: Cluster, *options: str, status: int = 0) -> dict[str, Any]:
+    with drilling(cluster, *options) as process:
+        return outcome(process, status)
+
+
+def assert_left_whole(cluster: Cluster) -> None:
+    assert {cluster.state(name) for name in cluster.containers} == {"running"}
+    image = inspect(cluster.containers["weir1"])["Image"]
+    agents = ("--filter", "label=weir.drill", "--filter", f"ancestor={image}")
+    assert run("docker", "ps", "--all", "--quiet", *agents) == ""
+    assert cluster.call(cluster.settle(), "KEYS", "weirctl-drill:*") == []
+
+
+@contextmanager
+def primary_under(cluster: Cluster, fault: str) -> Iterator[str]:
+    """The drill holds the fault while the block runs, and must then mend it at Ctrl-C."""
+
+    def is_struck(member: str) -> bool:
+        assert process.poll() is None, process.communicate()
+        if fault != "partition":
+            return cluster.state(member) != "running"
+        devices = run("docker", "exec", cluster.containers[member], "cat", "/proc/net/dev")
+        return devices.count("drill") == len(MEMBERS) - 1
+
+    with drilling(cluster, "--faults", fault, "--hold", "60000") as process:
+        yield wait_until(lambda: next(filter(is_struck, MEMBERS), None), fault, timeout=60)
+        process.send_signal(signal.SIGINT)
+        assert outcome(process, 2) == {"error": "interrupted"}
+    assert_left_whole(cluster)
+
+
+@contextmanager
+def bystander(cluster: Cluster, *options: str) -> Iterator[str]:
+    """A container on the project's network that is no part of the project."""
+    command = ("--detach", "--network", cluster.network, *options, cluster.base, "sleep", 900)
+    container = run("docker", "run", *command)
+    try:
+        yield container
+    finally:
+        run("docker", "rm", "--force", container)
 
 
 @contextmanager
@@ -254,19 +300,83 @@ def test_the_server_is_not_root_and_the_image_has_no_compiler(cluster: Cluster) 
     assert not succeeds("docker", "exec", container, "sh", "-c", "command -v cc")
 
 
-@pytest.mark.parametrize("fault", [killed, paused, moved])
-def test_clients_carry_on_and_nothing_is_lost(cluster: Cluster, fault: Fault) -> None:
-    with load(cluster, fault.__name__) as writers:
-        old = cluster.settle()
-        with fault(cluster, old):
-            await_progress(writers)
-        cluster.settle()
-        await_progress(writers)
+def test_every_fault_passes(cluster: Cluster) -> None:
+    proxy = inspect(cluster.containers["haproxy"])["State"]["StartedAt"]
+    result = drill(cluster, "--yes", "--hold", "1000")
+    assert [(each["fault"], each["recovered"]) for each in result["faults"]] == [
+        (fault, True) for fault in FAULTS
+    ]
+    assert result["acknowledged"] > 0 and result["lost"] == 0
+    assert len({reign["node"] for reign in result["primaries"]}) > 1
+    assert inspect(cluster.containers["haproxy"])["State"]["StartedAt"] == proxy
+    assert_left_whole(cluster)
 
-        # Both kinds of client must also find the member that has come back.
+
+def test_clients_find_a_member_that_comes_back_at_another_address(cluster: Cluster) -> None:
+    before = {name: cluster.address(name) for name in MEMBERS}
+    with load(cluster, "moved") as writers, ExitStack() as tenancy:
+        with primary_under(cluster, "kill") as old:
+            await_progress(writers)
+            # The engine hands out the lowest free address, so this takes the member's.
+            tenancy.enter_context(bystander(cluster))
+        assert cluster.address(old) != before[old]
         assert cluster.call(old, "REPLICAOF", "NO", "ONE") == "OK"
         wait_until(lambda: cluster.settle() == old, cluster.logs)
         await_progress(writers)
+
+
+def test_clients_pass_a_frozen_primary_by(cluster: Cluster) -> None:
+    with load(cluster, "frozen") as writers, primary_under(cluster, "freeze") as old:
+        assert cluster.state(old) == "paused"
+        await_progress(writers)
+
+
+def test_clients_still_reach_a_primary_that_is_cut_off(cluster: Cluster) -> None:
+    with primary_under(cluster, "partition") as old:
+        wait_until(lambda: cluster.replication(old)["role"] == "slave", cluster.logs)
+        assert cluster.replication(old)["master_link_status"] == "down"
+        run(
+            "docker",
+            "exec",
+            cluster.containers["haproxy"],
+            "bash",
+            "-c",
+            f": <>/dev/tcp/{old}/6379",
+        )
+
+
+def test_a_volume_is_wiped_only_with_consent_and_only_if_it_is_the_members_alone(
+    cluster: Cluster,
+) -> None:
+    primary = cluster.containers[cluster.settle()]
+    witness = "/data/weir-data/witness"
+    run("docker", "exec", primary, "touch", witness, "/data/other")
+
+    def answer(text: str, status: int) -> dict[str, Any]:
+        keyboard, terminal = pty.openpty()
+        try:
+            os.write(keyboard, text.encode())
+            options = ("--faults", "wipe", "--hold", "1")
+            with drilling(cluster, *options, stdin=terminal, stderr=terminal) as process:
+                result = outcome(process, status)
+            assert b"Go ahead? [y/N]" in os.read(keyboard, 65536)
+            return result
+        finally:
+            os.close(keyboard)
+            os.close(terminal)
+
+    for fault in ("wipe", "corrupt"):
+        assert "takes --yes" in drill(cluster, "--faults", fault, status=2)["error"]
+    assert "was not yes" in answer("\n", 2)["error"]
+    with bystander(cluster, "--volumes-from", f"{primary}:ro"):
+        refusal = drill(cluster, "--faults", "wipe", "--yes", status=2)
+    assert "another container mounts" in refusal["error"]
+    assert succeeds("docker", "exec", primary, "test", "-e", witness)
+
+    assert answer("y\n", 0)["lost"] == 0
+    assert succeeds(
+        "docker", "exec", primary, "test", "!", "-e", witness, "-a", "-e", "/data/other"
+    )
 
 
 def test_data_outlives_the_containers_and_real_sentinels_drive_the_group_with_a_password(
@@ -294,9 +404,8 @@ def test_data_outlives_the_containers_and_real_sentinels_drive_the_group_with_a_
 
     wait_until(sentinels_agree, cluster.logs, timeout=60)
     with load(cluster, "external") as writers:
-        old = cluster.settle()
-        assert cluster.call(old, "CONFIG", "GET", "failover-detector")[1] == b"external"
-        with killed(cluster, old):
+        assert cluster.call("weir1", "CONFIG", "GET", "failover-detector")[1] == b"external"
+        with primary_under(cluster, "kill") as old:
             await_progress(writers)
             wait_until(lambda: f"+switch-master weir {old} " in cluster.logs(), cluster.logs)
         wait_until(sentinels_agree, cluster.logs, timeout=60)
@@ -305,7 +414,8 @@ def test_data_outlives_the_containers_and_real_sentinels_drive_the_group_with_a_
 
 def test_the_image_alone_serves_no_outside_client_without_a_password(cluster: Cluster) -> None:
     image = inspect(cluster.containers["weir1"])["Image"]
-    container = run("docker", "run", "--detach", "--publish", "127.0.0.1::6379", image)
+    options = ("--detach", "--health-interval", "200ms", "--publish", "127.0.0.1::6379")
+    container = run("docker", "run", *options, image)
     try:
         wait_until_healthy(container)
         (published,) = inspect(container)["NetworkSettings"]["Ports"]["6379/tcp"]
