@@ -57,6 +57,11 @@ char *memory_copy_text(struct slice text)
     return copy;
 }
 
+size_t memory_size(const void *memory)
+{
+    return malloc_usable_size((void *)memory);
+}
+
 size_t memory_used(void)
 {
     return atomic_load_explicit(&used, memory_order_relaxed);

@@ -14,6 +14,9 @@ void memory_free(void *memory);
 /* A NUL-terminated copy, for memory_free(). */
 __attribute__((malloc, returns_nonnull)) char *memory_copy_text(struct slice text);
 
+/* The bytes that an allocation really has, all of which may be used. */
+size_t memory_size(const void *memory);
+
 /* Bytes held now, allocator rounding included. */
 size_t memory_used(void);
 

@@ -5,6 +5,9 @@
 #include "proto/failure.h"
 #include "proto/note.pb-c.h"
 
+/* The payload is borrowed for the visit. */
+typedef void note_visitor(void *context, struct slice payload);
+
 /* Whether `payload` starts with the magic. */
 bool note_has_magic(struct slice payload);
 

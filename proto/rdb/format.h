@@ -25,6 +25,10 @@ enum {
 /* Each stream type holds all that the ones before it do. */
 enum rdb_type {
     RDB_TYPE_STRING = 0,
+    RDB_TYPE_LIST = 1,
+    RDB_TYPE_SET = 2,
+    RDB_TYPE_HASH = 4,
+    RDB_TYPE_SORTED_SET = 5,
     RDB_TYPE_STREAM = 15,
     RDB_TYPE_STREAM_COUNTERS = 19,
     RDB_TYPE_STREAM_ACTIVE_TIME = 21,

@@ -51,13 +51,17 @@ struct key_range {
     size_t step;
 };
 
+#define NO_KEYS ((struct key_range){1, 0, 1})
+
 struct key_positions {
-    int first; /* 0 when there are no keys, or `find` locates them. */
+    int first; /* 0 when there are no keys, or `find` locates them all. */
     int last;  /* Negative counts from the end. */
     int step;
     unsigned access; /* enum key_access */
     /* For keys that move with the arguments. False if the arguments are malformed. */
     bool (*find)(const struct slice *arguments, size_t count, struct key_range *out);
+    /* If the keys after the first are used differently. A row with `first` and `find` has it. */
+    unsigned later_access;
 };
 
 struct command {

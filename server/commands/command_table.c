@@ -4,13 +4,29 @@
 #include "proto/memory.h"
 #include "server/commands/families.h"
 
+/* clang-format off */
 static const struct command_family *const all_families[] = {
-    &string_family,       &key_family,          &expiry_family,      &dump_family,
-    &stream_entry_family, &stream_group_family, &transaction_family, &member_family,
-    &pubsub_family,       &connection_family,   &client_family,      &replication_family,
-    &server_family,       &config_family,       &info_family,        &introspection_family,
-    &scripting_family,    &sentinel_family,
+    &client_family,
+    &config_family,
+    &connection_family,
+    &dump_family,
+    &expiry_family,
+    &info_family,
+    &introspection_family,
+    &key_family,
+    &member_family,
+    &pubsub_family,
+    &replication_family,
+    &scripting_family,
+    &sentinel_family,
+    &server_family,
+    &set_family,
+    &stream_entry_family,
+    &stream_group_family,
+    &string_family,
+    &transaction_family,
 };
+/* clang-format on */
 
 /* The names are ours and fixed, so a plain hash will do. */
 enum {

@@ -2,7 +2,7 @@
 
 #include "proto/memory.h"
 #include "server/commands/effects.h"
-#include "server/data/stream/stream_notes.h"
+#include "server/data/key_notes.h"
 
 enum {
     STACK_PAYLOAD_SIZE = 512
@@ -12,7 +12,7 @@ void note_apply(struct call *call, struct slice payload)
 {
     struct failure failure;
     if (note_has_magic(payload) &&
-        !stream_note_apply_in(call->keyspace, call->database, payload, &failure)) {
+        !key_note_apply_in(call->keyspace, call->database, payload, &failure)) {
         call_error(call, "ERR %s", failure.message);
         return;
     }

@@ -5,8 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* All zero is a deadline that is not set. */
-struct deadline {
+/* All zero is a deadline that is not set. It is packed so that a key can use the bytes after it. */
+struct __attribute__((packed, aligned(4))) deadline {
     int64_t at;
     uint32_t slot; /* Private: its place in the heap, from 1. */
 };

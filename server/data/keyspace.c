@@ -1,43 +1,32 @@
 #include "server/data/keyspace.h"
 
-#include <stdalign.h>
-
-#include "proto/buffer.h"
 #include "proto/invariant.h"
 #include "proto/memory.h"
-#include "server/data/deadlines.h"
+#include "server/data/collection/collection.h"
+#include "server/data/key_private.h"
 #include "server/data/stream/stream_blocks.h"
-#include "server/data/table.h"
 
 enum {
-    LONGEST_SMALL_STRING = 512,
-    MOST_SPARE_BYTES = 16 << 20, /* Beyond the end of a string that is growing. */
-    FREED_AT_A_TIME = 2048,      /* Buckets of keys, and blocks. */
+    FREED_AT_A_TIME = 2048, /* Buckets of keys, elements, and blocks. */
     MOST_FLUSHED_AT_ONCE = 256,
     MOST_FLUSHED_TABLES = 64,
+    MOST_ELEMENTS_FREED_AT_ONCE = 1024,
+    MOST_DELETED_COLLECTIONS = 256,
 };
 
-/* What the payload of a key holds. */
-enum form {
-    FORM_SMALL_STRING, /* The bytes themselves. */
-    FORM_LARGE_STRING, /* A struct buffer. */
-    FORM_STREAM,       /* A pointer. */
-};
-
-/* One allocation: this header, the payload, the name. */
-struct key {
+/* Few keys have one, so it stands beside the key and not in it. */
+struct alarm {
     struct table_node node;
-    struct deadline expiry;
-    uint64_t name_length : 46;
-    uint64_t payload_length : 10;
-    uint64_t form : 8;
-    alignas(void *) char payload[];
+    struct deadline due;
+    struct key *key;
 };
 
 struct database {
     struct table keys;
     struct deadlines expiries;
     __int128 expiry_sum;
+    struct table alarms;
+    struct deadlines alarm_times;
 };
 
 struct keyspace {
@@ -46,110 +35,9 @@ struct keyspace {
     struct page_pool *pool;
     struct table flushed[MOST_FLUSHED_TABLES]; /* Keys that wait to be freed. */
     size_t flushed_count;
+    struct collection *deleted[MOST_DELETED_COLLECTIONS]; /* And large collections. */
+    size_t deleted_count;
 };
-
-static struct key *key_new(struct slice name, enum form form, const void *payload, size_t length)
-{
-    struct key *key = memory_allocate(sizeof *key + length + name.length);
-    *key = (struct key){.name_length = name.length, .payload_length = length, .form = form};
-    if (length) {
-        memcpy(key->payload, payload, length);
-    }
-    if (name.length) {
-        memcpy(key->payload + length, name.data, name.length);
-    }
-    return key;
-}
-
-static struct key *key_new_large_string(struct slice name, struct slice value)
-{
-    struct buffer bytes = {.data = memory_allocate(value.length), .capacity = value.length};
-    buffer_append(&bytes, value);
-    return key_new(name, FORM_LARGE_STRING, &bytes, sizeof bytes);
-}
-
-struct key *key_new_string(struct slice name, struct slice value)
-{
-    return value.length <= LONGEST_SMALL_STRING
-               ? key_new(name, FORM_SMALL_STRING, value.data, value.length)
-               : key_new_large_string(name, value);
-}
-
-struct key *key_new_stream(struct slice name, struct stream *stream)
-{
-    return key_new(name, FORM_STREAM, (const void *)&stream, sizeof(struct stream *));
-}
-
-struct key *key_copy(const struct key *key, struct slice name)
-{
-    switch (key_type(key)) {
-    case KEY_STREAM:
-        return key_new_stream(name, stream_copy(key_stream(key)));
-    case KEY_STRING:
-        break;
-    }
-    return key_new_string(name, key_string(key));
-}
-
-static struct buffer *large_string(struct key *key)
-{
-    return (struct buffer *)(void *)key->payload;
-}
-
-/* Every value is freed here. */
-void key_free(struct key *key)
-{
-    if (!key) {
-        return;
-    }
-    switch ((enum form)key->form) {
-    case FORM_SMALL_STRING:
-        break;
-    case FORM_LARGE_STRING:
-        buffer_free(large_string(key));
-        break;
-    case FORM_STREAM:
-        stream_free(key_stream(key));
-        break;
-    }
-    memory_free(key);
-}
-
-struct slice key_name(const struct key *key)
-{
-    return (struct slice){key->payload + key->payload_length, key->name_length};
-}
-
-enum key_type key_type(const struct key *key)
-{
-    return key->form == FORM_STREAM ? KEY_STREAM : KEY_STRING;
-}
-
-const char *key_type_name(enum key_type type)
-{
-    static const char *const names[] = {[KEY_STRING] = "string", [KEY_STREAM] = "stream"};
-    return names[type];
-}
-
-struct slice key_string(const struct key *key)
-{
-    if (key->form == FORM_SMALL_STRING) {
-        return (struct slice){key->payload, key->payload_length};
-    }
-    INVARIANT(key->form == FORM_LARGE_STRING);
-    return buffer_slice((const struct buffer *)(const void *)key->payload);
-}
-
-struct stream *key_stream(const struct key *key)
-{
-    INVARIANT(key->form == FORM_STREAM);
-    return *(struct stream *const *)(const void *)key->payload;
-}
-
-int64_t key_expiry(const struct key *key)
-{
-    return deadline_is_set(&key->expiry) ? key->expiry.at : NO_EXPIRY;
-}
 
 static struct key *key_of(const struct table_node *node)
 {
@@ -161,21 +49,45 @@ static struct slice name_of(const struct table_node *node)
     return key_name(CONTAINER_OF(node, struct key, node));
 }
 
+static struct slice alarm_name(const struct table_node *node)
+{
+    return key_name(CONTAINER_OF(node, struct alarm, node)->key);
+}
+
 static struct database empty_database(void)
 {
-    return (struct database){.keys = table_make(name_of)};
+    return (struct database){.keys = table_make(name_of), .alarms = table_make(alarm_name)};
 }
 
-static void free_node(void *context, struct table_node *node)
+static void release_key(struct keyspace *keyspace, struct key *key)
+{
+    if (keyspace->pool->frees_later && is_collection_type(key_type(key)) &&
+        collection_count(key_collection(key)) > MOST_ELEMENTS_FREED_AT_ONCE &&
+        keyspace->deleted_count < MOST_DELETED_COLLECTIONS) {
+        keyspace->deleted[keyspace->deleted_count++] = key_collection(key);
+        key_free_shell(key);
+    } else {
+        key_free(key);
+    }
+}
+
+static void free_node(void *keyspace, struct table_node *node)
+{
+    release_key(keyspace, key_of(node));
+}
+
+static void free_alarm(void *context, struct table_node *node)
 {
     (void)context;
-    key_free(key_of(node));
+    memory_free(CONTAINER_OF(node, struct alarm, node));
 }
 
-static void database_free(struct database database)
+static void database_free(struct keyspace *keyspace, struct database database)
 {
     deadlines_free(&database.expiries);
-    table_clear(&database.keys, free_node, NULL);
+    deadlines_free(&database.alarm_times);
+    table_clear(&database.alarms, free_alarm, NULL);
+    table_clear(&database.keys, free_node, keyspace);
 }
 
 static struct database *database_at(const struct keyspace *keyspace, unsigned database)
@@ -203,7 +115,7 @@ void keyspace_free(struct keyspace *keyspace)
         return;
     }
     for (unsigned index = 0; index < keyspace->database_count; index++) {
-        database_free(keyspace->databases[index]);
+        database_free(keyspace, keyspace->databases[index]);
     }
     while (keyspace_reap(keyspace)) {
     }
@@ -229,10 +141,18 @@ bool keyspace_reap(struct keyspace *keyspace)
     size_t budget = FREED_AT_A_TIME;
     while (keyspace->flushed_count &&
            table_clear_some(&keyspace->flushed[keyspace->flushed_count - 1], &budget, free_node,
-                            NULL)) {
+                            keyspace)) {
         keyspace->flushed_count--;
     }
-    return stream_reap(keyspace->pool, FREED_AT_A_TIME) || keyspace->flushed_count;
+    while (budget && keyspace->deleted_count) {
+        struct collection *last = keyspace->deleted[keyspace->deleted_count - 1];
+        if (!collection_kind(last)->free_some(last, &budget)) {
+            break;
+        }
+        keyspace->deleted_count--;
+    }
+    return stream_reap(keyspace->pool, FREED_AT_A_TIME) || keyspace->flushed_count ||
+           keyspace->deleted_count;
 }
 
 void keyspace_flush(struct keyspace *keyspace, unsigned database)
@@ -244,7 +164,7 @@ void keyspace_flush(struct keyspace *keyspace, unsigned database)
         keyspace->flushed[keyspace->flushed_count++] = flushed.keys;
         flushed.keys = table_make(name_of);
     }
-    database_free(flushed);
+    database_free(keyspace, flushed);
 }
 
 void keyspace_swap(struct keyspace *keyspace, unsigned left, unsigned right)
@@ -274,17 +194,54 @@ void keyspace_set_expiry(struct keyspace *keyspace, unsigned database, struct ke
     }
 }
 
+static void set_alarm(struct database *owner, struct key *key, int64_t at)
+{
+    if (!key->has_alarm && at == NO_EXPIRY) {
+        return;
+    }
+    struct alarm *alarm = NULL;
+    if (key->has_alarm) {
+        alarm = CONTAINER_OF(table_find(&owner->alarms, key_name(key)), struct alarm, node);
+    } else {
+        alarm = memory_allocate(sizeof *alarm);
+        *alarm = (struct alarm){.key = key};
+        table_insert(&owner->alarms, &alarm->node);
+    }
+    key->has_alarm = at != NO_EXPIRY;
+    if (key->has_alarm) {
+        deadlines_set(&owner->alarm_times, &alarm->due, at);
+    } else {
+        deadlines_cancel(&owner->alarm_times, &alarm->due);
+        table_remove(&owner->alarms, &alarm->node);
+        memory_free(alarm);
+    }
+}
+
+void keyspace_update_alarm(struct keyspace *keyspace, unsigned database, struct key *key)
+{
+    set_alarm(database_at(keyspace, database), key, key_alarm_time(key));
+}
+
+struct key *keyspace_first_alarm(const struct keyspace *keyspace, unsigned database, int64_t *at)
+{
+    struct deadline *first = deadlines_first(&database_at(keyspace, database)->alarm_times);
+    *at = first ? first->at : NO_EXPIRY;
+    return first ? CONTAINER_OF(first, struct alarm, due)->key : NULL;
+}
+
 static void link_key(struct keyspace *keyspace, unsigned database, struct key *key, int64_t expiry)
 {
-    if (key->form == FORM_STREAM) {
+    if (key_type(key) == KEY_STREAM) {
         stream_attach(key_stream(key), keyspace->pool);
     }
     table_insert(&database_at(keyspace, database)->keys, &key->node);
     keyspace_set_expiry(keyspace, database, key, expiry);
+    keyspace_update_alarm(keyspace, database, key);
 }
 
 static void unlink_key(struct keyspace *keyspace, unsigned database, struct key *key)
 {
+    set_alarm(database_at(keyspace, database), key, NO_EXPIRY);
     keyspace_set_expiry(keyspace, database, key, NO_EXPIRY);
     table_remove(&database_at(keyspace, database)->keys, &key->node);
 }
@@ -292,7 +249,7 @@ static void unlink_key(struct keyspace *keyspace, unsigned database, struct key 
 void keyspace_delete(struct keyspace *keyspace, unsigned database, struct key *key)
 {
     unlink_key(keyspace, database, key);
-    key_free(key);
+    release_key(keyspace, key);
 }
 
 void keyspace_insert(struct keyspace *keyspace, unsigned database, struct key *key, int64_t expiry)
@@ -308,9 +265,9 @@ void keyspace_move(struct keyspace *keyspace, unsigned database, struct key *key
                    unsigned new_database, struct slice new_name)
 {
     int64_t expiry = key_expiry(key);
-    struct key *moved = key_new(new_name, key->form, key->payload, key->payload_length);
+    struct key *moved = key_renamed(key, new_name);
     unlink_key(keyspace, database, key);
-    memory_free(key);
+    key_free_shell(key);
     keyspace_insert(keyspace, new_database, moved, expiry);
 }
 
@@ -323,11 +280,6 @@ static struct key *replace(struct keyspace *keyspace, unsigned database, struct 
     return key;
 }
 
-static char *writable_string(struct key *key)
-{
-    return key->form == FORM_SMALL_STRING ? key->payload : large_string(key)->data;
-}
-
 struct key *keyspace_set_string(struct keyspace *keyspace, unsigned database, struct key *key,
                                 struct slice bytes)
 {
@@ -337,39 +289,15 @@ struct key *keyspace_set_string(struct keyspace *keyspace, unsigned database, st
     return replace(keyspace, database, key, key_new_string(key_name(key), bytes));
 }
 
-/* Lengthens a string with zeros. */
-static struct key *extend(struct keyspace *keyspace, unsigned database, struct key *key,
-                          size_t length)
-{
-    struct slice old = key_string(key);
-    if (length <= LONGEST_SMALL_STRING) {
-        char padded[LONGEST_SMALL_STRING] = {0};
-        memcpy(padded, old.data, old.length);
-        return replace(keyspace, database, key,
-                       key_new_string(key_name(key), (struct slice){padded, length}));
-    }
-    if (key->form == FORM_SMALL_STRING) {
-        key = replace(keyspace, database, key, key_new_large_string(key_name(key), old));
-    }
-    struct buffer *bytes = large_string(key);
-    if (length > bytes->capacity) {
-        size_t spare = bytes->length / 2;
-        bytes->capacity = length + (spare < MOST_SPARE_BYTES ? spare : MOST_SPARE_BYTES);
-        bytes->data = memory_resize(bytes->data, bytes->capacity);
-    }
-    memset(bytes->data + bytes->length, 0, length - bytes->length);
-    bytes->length = length;
-    return key;
-}
-
 struct key *keyspace_write_string(struct keyspace *keyspace, unsigned database, struct key *key,
                                   size_t offset, struct slice bytes)
 {
     if (offset + bytes.length > key_string(key).length) {
-        key = extend(keyspace, database, key, offset + bytes.length);
+        struct key *longer = key_lengthened(key, offset + bytes.length);
+        key = longer == key ? key : replace(keyspace, database, key, longer);
     }
     if (bytes.length) {
-        memcpy(writable_string(key) + offset, bytes.data, bytes.length);
+        memcpy(key_writable_string(key) + offset, bytes.data, bytes.length);
     }
     return key;
 }

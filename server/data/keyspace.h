@@ -4,36 +4,10 @@
 #include <stdint.h>
 
 #include "proto/random.h"
-#include "proto/slice.h"
+#include "server/data/key.h"
 
-struct key;
 struct keyspace;
 struct page_pool;
-struct stream;
-
-enum key_type {
-    KEY_STRING,
-    KEY_STREAM,
-};
-
-enum {
-    NO_EXPIRY = -1
-};
-
-/* A new key is in no database: the caller inserts it or frees it. It takes over `stream`. */
-struct key *key_new_string(struct slice name, struct slice value);
-struct key *key_new_stream(struct slice name, struct stream *stream);
-struct key *key_copy(const struct key *key, struct slice name);
-void key_free(struct key *key);
-
-struct slice key_name(const struct key *key);
-enum key_type key_type(const struct key *key);
-const char *key_type_name(enum key_type type); /* As TYPE spells it. */
-struct slice key_string(const struct key *key);
-struct stream *key_stream(const struct key *key);
-
-/* Unix milliseconds, or NO_EXPIRY. The key is expired once the time is past this. */
-int64_t key_expiry(const struct key *key);
 
 struct keyspace *keyspace_new(unsigned database_count);
 void keyspace_free(struct keyspace *keyspace);
@@ -79,6 +53,13 @@ struct key *keyspace_random(const struct keyspace *keyspace, unsigned database,
 
 /* The key that expires first in a database, or NULL. */
 struct key *keyspace_first_to_expire(const struct keyspace *keyspace, unsigned database);
+
+/* A key's alarm is the time at which something within its value is next due, such as the expiry of
+ * a field. Inserting a key sets it; whatever may have brought that time forward updates it. */
+void keyspace_update_alarm(struct keyspace *keyspace, unsigned database, struct key *key);
+
+/* The key whose alarm is the earliest in a database, with that time, or NULL. */
+struct key *keyspace_first_alarm(const struct keyspace *keyspace, unsigned database, int64_t *at);
 
 struct database_summary {
     size_t keys;

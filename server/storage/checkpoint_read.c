@@ -3,9 +3,10 @@
 #include "proto/note.h"
 #include "replication/log/history_codec.h"
 #include "server/data/group/groups.h"
+#include "server/data/key_notes.h"
 #include "server/data/stream/stream.h"
-#include "server/data/stream/stream_notes.h"
 #include "server/storage/checkpoint_blocks.h"
+#include "server/storage/checkpoint_collection.h"
 
 struct input {
     struct record_reader reader;
@@ -15,7 +16,7 @@ struct input {
     /* What the next record may belong to. */
     unsigned database;
     struct key *string;
-    struct key *stream_key;
+    struct key *noted_key; /* A stream or a collection, which notes may follow. */
     struct stream *stream;
     bool takes_blocks;
     struct group *group;
@@ -73,7 +74,7 @@ static bool begin_key(struct input *input, unsigned database, struct slice name,
     input->key_count++;
     input->database = database;
     input->string = NULL;
-    input->stream_key = NULL;
+    input->noted_key = NULL;
     input->stream = NULL;
     input->group = NULL;
     return true;
@@ -108,8 +109,25 @@ static bool read_stream(struct input *input, const Weir__StreamKey *message)
     input->takes_blocks = true;
     keyspace_insert(input->keyspace, input->database, key_new_stream(name, input->stream),
                     message->expiry_ms);
-    input->stream_key = keyspace_find(input->keyspace, input->database, name);
+    input->noted_key = keyspace_find(input->keyspace, input->database, name);
     return true;
+}
+
+static bool read_collection(struct input *input, const Weir__CollectionKey *message)
+{
+    int64_t expiry = message->expiry_ms;
+    if (!begin_key(input, message->database, note_slice(message->name), expiry)) {
+        return false;
+    }
+    struct buffer name = {0};
+    buffer_append(&name, note_slice(message->name));
+    struct collection *collection = checkpoint_read_collection(&input->reader, message);
+    if (collection) {
+        input->noted_key = key_new_collection(buffer_slice(&name), collection);
+        keyspace_insert(input->keyspace, input->database, input->noted_key, expiry);
+    }
+    buffer_free(&name);
+    return collection != NULL;
 }
 
 static bool read_counters(struct input *input, const Weir__StreamCounters *message)
@@ -163,8 +181,11 @@ static bool read_pending(struct input *input, const Weir__PendingEntries *messag
 static bool read_note(struct input *input, struct slice payload)
 {
     struct failure failure;
-    return stream_note_apply(input->stream, payload, &failure) ||
-           record_refuse(&input->reader, failure.message);
+    if (!key_note_apply(input->noted_key, payload, &failure)) {
+        return record_refuse(&input->reader, failure.message);
+    }
+    keyspace_update_alarm(input->keyspace, input->database, input->noted_key);
+    return true;
 }
 
 static bool read_record(struct input *input, const Weir__CheckpointRecord *record)
@@ -195,7 +216,10 @@ static bool read_record(struct input *input, const Weir__CheckpointRecord *recor
     case WEIR__CHECKPOINT_RECORD__BODY_PENDING:
         return input->group ? read_pending(input, record->pending) : out_of_place(reader);
     case WEIR__CHECKPOINT_RECORD__BODY_NOTE:
-        return after_blocks ? read_note(input, note_slice(record->note)) : out_of_place(reader);
+        return input->noted_key && !input->takes_blocks ? read_note(input, note_slice(record->note))
+                                                        : out_of_place(reader);
+    case WEIR__CHECKPOINT_RECORD__BODY_COLLECTION_KEY:
+        return read_collection(input, record->collection_key);
     default:
         return out_of_place(reader);
     }
@@ -217,12 +241,11 @@ static bool read_records(struct input *input)
     return false;
 }
 
-/* More of a stream may have followed, and of a string whose last piece was full. */
+/* More of a stream or a collection may have followed, and of a string whose last piece was full. */
 static void drop_unfinished_key(struct input *input)
 {
     size_t length = input->string ? key_string(input->string).length : 0;
-    struct key *key =
-        length && length % STRING_PIECE_BYTES == 0 ? input->string : input->stream_key;
+    struct key *key = length && length % STRING_PIECE_BYTES == 0 ? input->string : input->noted_key;
     if (key) {
         keyspace_delete(input->keyspace, input->database, key);
     }

@@ -3,9 +3,10 @@
 #include "proto/note.h"
 #include "replication/log/history_codec.h"
 #include "server/data/group/groups.h"
+#include "server/data/key_notes.h"
 #include "server/data/stream/stream.h"
-#include "server/data/stream/stream_notes.h"
 #include "server/storage/checkpoint_blocks.h"
+#include "server/storage/checkpoint_collection.h"
 
 const struct record_format checkpoint_format = {"WEIRCKP\n", 1,
                                                 &weir__checkpoint_record__descriptor};
@@ -140,7 +141,15 @@ static void write_stream(struct output *output, const struct key *key)
     for (size_t index = 0; index < groups_count(groups); index++) {
         write_group(writer, groups_at(groups, index));
     }
-    stream_notes_each(stream, SLICE(""), write_note, writer);
+}
+
+static void write_collection(struct output *output, const struct key *key)
+{
+    Weir__CollectionKey message = WEIR__COLLECTION_KEY__INIT;
+    message.database = output->database;
+    message.name = note_bytes(key_name(key));
+    message.expiry_ms = key_expiry(key);
+    checkpoint_write_collection(&output->writer, &message, key_collection(key));
 }
 
 static void write_key(void *context, struct key *key)
@@ -157,7 +166,10 @@ static void write_key(void *context, struct key *key)
     case KEY_STREAM:
         write_stream(output, key);
         break;
+    default:
+        write_collection(output, key);
     }
+    key_notes_each(key, SLICE(""), write_note, &output->writer);
 }
 
 static void write_head(struct output *output, const struct checkpoint_head *head)

@@ -60,8 +60,11 @@ static bool read_aux(struct import *import)
     bool good = true;
     if (rdb_is_extra(name)) {
         struct key *key = import->last_key;
-        return rdb_apply_extra(reader, key, name, value) ||
-               (key && blame_key(import, key_name(key)));
+        if (!rdb_apply_extra(reader, key, name, value)) {
+            return key && blame_key(import, key_name(key));
+        }
+        keyspace_update_alarm(import->keyspace, import->database, key);
+        return true;
     }
     if (slice_is(name, "weir-ver")) {
         import->written_by_weir = true;
@@ -139,7 +142,12 @@ static bool read_key(struct import *import, uint8_t type)
     if (!key) {
         return blame_key(import, name);
     }
-    keyspace_insert(import->keyspace, import->database, key, import->expiry);
+    if (rdb_value_is_empty(key)) {
+        key_free(key);
+        key = NULL;
+    } else {
+        keyspace_insert(import->keyspace, import->database, key, import->expiry);
+    }
     import->expiry = NO_EXPIRY;
     import->last_key = key;
     return true;

@@ -94,9 +94,12 @@ struct key *rdb_payload_decode(struct slice payload, struct slice name,
     struct key *key = rdb_read_byte(&reader, &source.type)
                           ? rdb_read_value(&reader, source, name, options, &scratch)
                           : NULL;
-    if (key && !is_at_end(&reader) &&
-        !(version == VERSION_WITH_EXTRAS ? read_extras(&reader, key, &scratch)
-                                         : rdb_refuse(&reader, "more bytes follow the value"))) {
+    bool good = key && (!rdb_value_is_empty(key) || rdb_refuse(&reader, "the value is empty"));
+    if (good && !is_at_end(&reader)) {
+        good = version == VERSION_WITH_EXTRAS ? read_extras(&reader, key, &scratch)
+                                              : rdb_refuse(&reader, "more bytes follow the value");
+    }
+    if (!good) {
         key_free(key);
         key = NULL;
     }

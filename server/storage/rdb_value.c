@@ -2,7 +2,8 @@
 
 #include "proto/printable.h"
 #include "server/data/group/groups.h"
-#include "server/data/stream/stream_notes.h"
+#include "server/data/key_notes.h"
+#include "server/storage/rdb_collection.h"
 
 /* A note, as the log would carry it. */
 #define AUX_NOTE SLICE("weir-note")
@@ -12,6 +13,9 @@
 
 uint8_t rdb_type_of(const struct key *key)
 {
+    if (is_collection_type(key_type(key))) {
+        return rdb_collection_type(key_collection(key));
+    }
     return key_type(key) == KEY_STREAM ? RDB_TYPE_STREAM_COUNTERS : RDB_TYPE_STRING;
 }
 
@@ -19,6 +23,8 @@ void rdb_write_value(struct rdb_writer *writer, const struct key *key)
 {
     if (key_type(key) == KEY_STREAM) {
         rdb_write_stream(writer, key_stream(key));
+    } else if (is_collection_type(key_type(key))) {
+        rdb_write_collection(writer, key_collection(key));
     } else {
         rdb_write_string(writer, key_string(key));
     }
@@ -54,10 +60,10 @@ static void write_active_times(struct rdb_writer *writer, const struct group *gr
 
 void rdb_write_extras(struct rdb_writer *writer, const struct key *key)
 {
+    key_notes_each(key, key_name(key), write_note, writer);
     if (key_type(key) != KEY_STREAM) {
         return;
     }
-    stream_notes_each(key_stream(key), key_name(key), write_note, writer);
     const struct groups *groups = stream_groups(key_stream(key));
     for (size_t index = 0; index < groups_count(groups); index++) {
         if (needs_active_times(groups_at(groups, index))) {
@@ -75,9 +81,7 @@ static void notice_note(void *found, struct slice payload)
 bool rdb_needs_notes(const struct key *key)
 {
     bool found = false;
-    if (key_type(key) == KEY_STREAM) {
-        stream_notes_each(key_stream(key), key_name(key), notice_note, &found);
-    }
+    key_notes_each(key, key_name(key), notice_note, &found);
     return found;
 }
 
@@ -94,14 +98,23 @@ struct key *rdb_read_value(struct rdb_reader *reader, struct rdb_value_source so
             reader, (struct rdb_stream_source){source.type, source.has_stand_ins}, options);
         return stream ? key_new_stream(name, stream) : NULL;
     }
+    if (rdb_type_is_collection(source.dialect, source.type)) {
+        struct collection *collection = rdb_read_collection(reader, source.dialect, source.type);
+        return collection ? key_new_collection(name, collection) : NULL;
+    }
     const char *type_name = rdb_type_name(source.dialect, source.type);
     if (type_name) {
-        rdb_refuse(reader, "its type is %s (RDB type %u), and Weir holds only strings and streams",
-                   type_name, source.type);
+        rdb_refuse(reader, "its type is %s (RDB type %u), which Weir cannot load", type_name,
+                   source.type);
     } else {
         rdb_refuse(reader, "RDB type %u is unknown", source.type);
     }
     return NULL;
+}
+
+bool rdb_value_is_empty(const struct key *key)
+{
+    return is_collection_type(key_type(key)) && !collection_count(key_collection(key));
 }
 
 bool rdb_is_extra(struct slice name)
@@ -133,13 +146,12 @@ static bool read_active_times(struct rdb_reader *field, const struct stream *str
 bool rdb_apply_extra(struct rdb_reader *reader, struct key *key, struct slice name,
                      struct slice value)
 {
-    if (!key || key_type(key) != KEY_STREAM) {
-        return rdb_refuse(reader, "the field %s follows no stream", printable(name).text);
-    }
     struct failure cause;
-    if (slice_equal(name, AUX_NOTE)) {
-        return stream_note_apply(key_stream(key), value, &cause) ||
-               rdb_refuse(reader, "%s", cause.message);
+    if (key && slice_equal(name, AUX_NOTE)) {
+        return key_note_apply(key, value, &cause) || rdb_refuse(reader, "%s", cause.message);
+    }
+    if (!key || key_type(key) != KEY_STREAM) {
+        return rdb_refuse(reader, "the field %s follows no key that it fits", printable(name).text);
     }
     struct rdb_reader field = rdb_reader_of_memory(value, &cause);
     bool good = read_active_times(&field, key_stream(key));

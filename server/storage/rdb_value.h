@@ -24,6 +24,9 @@ struct key *rdb_read_value(struct rdb_reader *reader, struct rdb_value_source so
                            struct slice name, const struct rdb_import_options *options,
                            struct buffer *scratch);
 
+/* A collection with no elements, which no database may hold. Redis has written such keys. */
+bool rdb_value_is_empty(const struct key *key);
+
 /* Whether the aux field of this name is an extra of the key before it. */
 bool rdb_is_extra(struct slice name);
 

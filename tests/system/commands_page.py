@@ -14,6 +14,10 @@ PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
 _TITLES = {
     "stream": "Streams",
     "string": "Strings",
+    "hash": "Hashes",
+    "list": "Lists",
+    "set": "Sets",
+    "sorted-set": "Sorted sets",
     "generic": "Keys",
     "transactions": "Transactions",
     "pubsub": "Pub/sub",
@@ -43,9 +47,6 @@ that it does in Redis 8.8, apart from the [differences](differences.md). `QUORUM
 
 A replica refuses a *write* command with `READONLY`. A *blocking* one may wait before it replies.
 An *admin* one is for operators and for other servers.
-
-Give `redis-benchmark` a command, or `-t ping,set,get,incr,mset`: its default run goes on to lists,
-and stops there. `redis-cli --memkeys` needs `MEMORY USAGE`; `--bigkeys` works.
 """
 
 

@@ -6,6 +6,7 @@
 
 #include "proto/buffer.h"
 #include "proto/memory.h"
+#include "server/data/collection/collection.h"
 #include "server/data/group/groups.h"
 #include "server/data/keyspace.h"
 #include "server/data/stream/idmp.h"
@@ -88,6 +89,22 @@ static inline void describe_idmp(struct buffer *out, const struct idmp *idmp)
                   idmp_record_count(idmp), digest.sum);
 }
 
+/* A sum, since only a list's order is its own. */
+struct element_digest {
+    uint64_t sum;
+    uint64_t place;
+    bool is_ordered;
+};
+
+static inline void digest_element(void *context, const struct element *element)
+{
+    struct element_digest *digest = context;
+    digest->place += digest->is_ordered;
+    uint64_t term = digest_bytes(digest_bytes(digest->place, element->name), element->value);
+    term = digest_bytes(term, (struct slice){(const char *)&element->score, sizeof(double)});
+    digest->sum += digest_bytes(term, (struct slice){(const char *)&element->expiry, 8});
+}
+
 /* Replaces the content of `out`. Leaves out the key's name and expiry. */
 static inline struct slice describe_key(struct buffer *out, const struct key *key,
                                         bool active_times)
@@ -95,6 +112,14 @@ static inline struct slice describe_key(struct buffer *out, const struct key *ke
     out->length = 0;
     if (key_type(key) == KEY_STRING) {
         describe_bytes(out, key_string(key));
+        return buffer_slice(out);
+    }
+    if (is_collection_type(key_type(key))) {
+        const struct collection *collection = key_collection(key);
+        struct element_digest digest = {.is_ordered = key_type(key) == KEY_LIST};
+        collection_kind(collection)->each(collection, digest_element, &digest);
+        buffer_format(out, "%s of %zu: %" PRIx64, key_type_name(key_type(key)),
+                      collection_count(collection), digest.sum);
         return buffer_slice(out);
     }
     const struct stream *stream = key_stream(key);

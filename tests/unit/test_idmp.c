@@ -3,7 +3,7 @@
 #include "proto/invariant.h"
 #include "proto/memory.h"
 #include "server/data/group/groups.h"
-#include "server/data/keyspace.h"
+#include "server/data/key_notes.h"
 #include "server/data/stream/stream.h"
 #include "server/data/stream/stream_notes.h"
 
@@ -96,7 +96,7 @@ static void collect(void *all, struct slice payload)
 static void apply_to(void *keyspace, struct slice payload)
 {
     struct failure failure;
-    ck_assert_msg(stream_note_apply_in(keyspace, 0, payload, &failure), "%s", failure.message);
+    ck_assert_msg(key_note_apply_in(keyspace, 0, payload, &failure), "%s", failure.message);
 }
 
 START_TEST(notes_in_bounded_pieces_restore_records_and_released_entries)
@@ -164,7 +164,7 @@ START_TEST(a_note_that_cannot_be_applied_is_refused_with_the_reason)
     keyspace_insert(keyspace, 0, key_new_stream(SLICE("s"), stream), NO_EXPIRY);
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
         struct failure failure;
-        ck_assert(!stream_note_apply_in(keyspace, 0, cases[index].payload, &failure));
+        ck_assert(!key_note_apply_in(keyspace, 0, cases[index].payload, &failure));
         ck_assert_msg(strstr(failure.message, cases[index].reason), "%s", failure.message);
     }
     ck_assert_ptr_null(stream_idmp(stream));

@@ -7,7 +7,7 @@
 
 #include "proto/rdb/listpack.h"
 #include "proto/rdb/writer.h"
-#include "server/data/stream/stream_notes.h"
+#include "server/data/key_notes.h"
 #include "server/storage/rdb_payload.h"
 #include "tests/unit/describe.h"
 #include "tests/unit/random_data.h"
@@ -230,10 +230,10 @@ END_TEST
 
 /* Payloads */
 
-static void apply_note(void *stream, struct slice payload)
+static void apply_note(void *key, struct slice payload)
 {
     struct failure failure;
-    ck_assert_msg(stream_note_apply(stream, payload, &failure), "%s", failure.message);
+    ck_assert_msg(key_note_apply(key, payload, &failure), "%s", failure.message);
 }
 
 /* Notes that the form leaves out are applied afterwards, as a replica would. */
@@ -248,7 +248,7 @@ static struct key *through_payload(const struct key *key, enum rdb_payload_form 
     struct key *copy = rdb_payload_decode(buffer_slice(&payload), SLICE("c"), &options, &failure);
     ck_assert_msg(copy, "%s", failure.message);
     if (form == RDB_PAYLOAD_WITHOUT_NOTES && key_type(key) == KEY_STREAM) {
-        stream_notes_each(key_stream(key), SLICE("k"), apply_note, key_stream(copy));
+        key_notes_each(key, SLICE("k"), apply_note, copy);
     }
     buffer_free(&payload);
     return copy;

@@ -2,6 +2,7 @@
 
 #include "proto/invariant.h"
 #include "server/commands/admin/syntax.h"
+#include "server/commands/command_keys.h"
 
 enum {
     MOST_LABELS = 16
@@ -72,14 +73,19 @@ static bool is_named(const struct command_entry *entry, const char *name)
     return strcmp(entry->command->name, name) == 0;
 }
 
-/* Redis puts ROLE, LASTSAVE and WAIT in a category that neither flags nor group imply. */
+/* Redis puts ROLE, LASTSAVE, SORT and WAIT in a category that neither flags nor group imply. */
 static struct labels categories_of(const struct command_entry *entry)
 {
     unsigned flags = entry->command->flags;
     struct labels labels = {0};
-    label_if(&labels, runs_in_group(entry, "generic"), "@keyspace");
+    bool sorts = is_named(entry, "sort") || is_named(entry, "sort_ro");
+    label_if(&labels, runs_in_group(entry, "generic") && !sorts, "@keyspace");
     label_if(&labels, flags & COMMAND_READONLY, "@read");
     label_if(&labels, flags & COMMAND_WRITE, "@write");
+    label_if(&labels, runs_in_group(entry, "set") || sorts, "@set");
+    label_if(&labels, runs_in_group(entry, "sorted-set") || sorts, "@sortedset");
+    label_if(&labels, runs_in_group(entry, "list") || sorts, "@list");
+    label_if(&labels, runs_in_group(entry, "hash"), "@hash");
     label_if(&labels, runs_in_group(entry, "string"), "@string");
     label_if(&labels, runs_in_group(entry, "stream"), "@stream");
     label_if(&labels, flags & COMMAND_PUBSUB, "@pubsub");
@@ -110,9 +116,8 @@ bool command_in_category(const struct command_entry *entry, struct slice name)
     return false;
 }
 
-void reply_key_flags(struct reply *reply, const struct command *command)
+void reply_key_flags(struct reply *reply, const struct command *command, unsigned access)
 {
-    unsigned access = command->keys.access;
     bool is_channel = command->flags & COMMAND_PUBSUB;
     bool changes = access & (KEY_ACCESS_INSERT | KEY_ACCESS_UPDATE | KEY_ACCESS_DELETE);
     struct labels labels = {0};
@@ -179,25 +184,36 @@ static void reply_movable_keys(struct reply *reply, const struct command *comman
     reply_key_rule(reply, "find_keys", "unknown", 0);
 }
 
-/* A row has one range of keys, so it has one specification at most. */
-static void reply_key_specifications(struct reply *reply, const struct command *command)
+static void reply_key_specification(struct reply *reply, const struct command *command,
+                                    struct key_positions keys)
 {
-    const struct key_positions *keys = &command->keys;
-    if (!keys->first && !keys->find) {
-        reply_set(reply, 0);
-        return;
-    }
-    reply_set(reply, 1);
     reply_map(reply, 3);
     reply_text(reply, "flags");
-    reply_key_flags(reply, command);
-    if (keys->find) {
-        reply_movable_keys(reply, command);
+    reply_key_flags(reply, command, keys.access);
+    if (keys.first) {
+        reply_search_at(reply, keys.first);
+        reply_key_range(reply, keys.last < 0 ? keys.last : keys.last - keys.first, keys.step, 0);
     } else {
-        reply_search_at(reply, keys->first);
-        reply_key_range(reply, keys->last < 0 ? keys->last : keys->last - keys->first, keys->step,
-                        0);
+        reply_movable_keys(reply, command);
     }
+}
+
+static void reply_key_specifications(struct reply *reply, const struct command *command)
+{
+    struct key_positions keys = command->keys;
+    if (!keys.later_access) {
+        reply_set(reply, command_has_keys(command));
+        if (command_has_keys(command)) {
+            reply_key_specification(reply, command, keys);
+        }
+        return;
+    }
+    reply_set(reply, 2);
+    reply_key_specification(reply, command,
+                            (struct key_positions){keys.first, keys.first, 1, keys.access});
+    reply_key_specification(reply, command,
+                            (struct key_positions){keys.find ? 0 : keys.first + keys.step,
+                                                   keys.last, keys.step, keys.later_access});
 }
 
 void reply_command_info(struct reply *reply, const struct command_entry *entry)

@@ -13,5 +13,5 @@ void reply_command_info(struct reply *reply, const struct command_entry *entry);
 /* The name, then the map that COMMAND DOCS holds for it. */
 void reply_command_docs(struct reply *reply, const struct command_entry *entry);
 
-/* What the command may do to its keys. */
-void reply_key_flags(struct reply *reply, const struct command *command);
+/* What the command may do to a key. `access` is of enum key_access. */
+void reply_key_flags(struct reply *reply, const struct command *command, unsigned access);

@@ -2,6 +2,7 @@
 #include "server/commands/admin/command_details.h"
 #include "server/commands/call.h"
 #include "server/commands/client.h"
+#include "server/commands/command_keys.h"
 #include "server/commands/families.h"
 #include "server/data/glob.h"
 
@@ -117,9 +118,14 @@ static void command_command_list(struct call *call)
     reply_insert_array(call->reply, start, reply_names(call, entries, count));
 }
 
+static size_t count_keys(struct key_range range)
+{
+    return range.first <= range.last ? (range.last - range.first) / range.step + 1 : 0;
+}
+
 /* Finds the keys of the request in `arguments`, or replies with why it has none. */
 static const struct command *locate_keys(struct call *call, const struct slice *arguments,
-                                         size_t count, struct key_range *range)
+                                         size_t count, struct request_keys *keys)
 {
     const struct command_entry *entry =
         command_table_resolve(client_commands(call->client), arguments, count);
@@ -128,9 +134,8 @@ static const struct command *locate_keys(struct call *call, const struct slice *
         return NULL;
     }
     const struct command *command = entry->command;
-    const struct key_positions *keys = &command->keys;
     /* The positions in a pub/sub row are those of channels. */
-    if ((!keys->first && !keys->find) || command->flags & COMMAND_PUBSUB) {
+    if (!command_has_keys(command) || command->flags & COMMAND_PUBSUB) {
         call_error(call, "ERR The command has no key arguments");
         return NULL;
     }
@@ -138,10 +143,9 @@ static const struct command *locate_keys(struct call *call, const struct slice *
         call_error(call, "ERR Invalid number of arguments specified for command");
         return NULL;
     }
-    size_t last = keys->last < 0 ? count - (size_t)-keys->last : (size_t)keys->last;
-    *range = (struct key_range){(size_t)keys->first, last, (size_t)keys->step};
-    if ((keys->find && !keys->find(arguments, count, range)) || range->first > range->last ||
-        range->last >= count) {
+    /* Only a script may name no key. */
+    if (!command_locate_keys(command, arguments, count, keys) ||
+        (!count_keys(keys->ranges[0]) && strcmp(entry->family->group, "scripting") != 0)) {
         call_error(call, "ERR Invalid arguments specified for command");
         return NULL;
     }
@@ -151,19 +155,22 @@ static const struct command *locate_keys(struct call *call, const struct slice *
 static void reply_keys(struct call *call, bool with_flags)
 {
     const struct slice *arguments = call->arguments + 2;
-    struct key_range range;
-    const struct command *command = locate_keys(call, arguments, call->count - 2, &range);
+    struct request_keys keys;
+    const struct command *command = locate_keys(call, arguments, call->count - 2, &keys);
     if (!command) {
         return;
     }
-    reply_array(call->reply, (range.last - range.first) / range.step + 1);
-    for (size_t index = range.first; index <= range.last; index += range.step) {
-        if (with_flags) {
-            reply_array(call->reply, 2);
+    reply_array(call->reply, count_keys(keys.ranges[0]) + count_keys(keys.ranges[1]));
+    for (size_t part = 0; part < COUNT_OF(keys.ranges); part++) {
+        struct key_range range = keys.ranges[part];
+        for (size_t index = range.first; index <= range.last; index += range.step) {
+            if (with_flags) {
+                reply_array(call->reply, 2);
+            }
             reply_bulk(call->reply, arguments[index]);
-            reply_key_flags(call->reply, command);
-        } else {
-            reply_bulk(call->reply, arguments[index]);
+            if (with_flags) {
+                reply_key_flags(call->reply, command, keys.access[part]);
+            }
         }
     }
 }

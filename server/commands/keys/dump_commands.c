@@ -4,7 +4,7 @@
 #include "server/commands/lookup.h"
 #include "server/commands/parking.h"
 #include "server/commands/settings.h"
-#include "server/data/stream/stream_notes.h"
+#include "server/data/key_notes.h"
 #include "server/storage/rdb_payload.h"
 
 static void dump(struct call *call)
@@ -130,9 +130,7 @@ static bool log_restore(struct call *call, const struct key *key, int64_t expiry
     effect_argument(call, SLICE("REPLACE"));
     effect_argument(call, SLICE("ABSTTL"));
     buffer_free(&payload);
-    if (key_type(key) == KEY_STREAM) {
-        stream_notes_each(key_stream(key), key_name(key), log_note, call);
-    }
+    key_notes_each(key, key_name(key), log_note, call);
     return true;
 }
 

@@ -1,12 +1,9 @@
-#include "proto/number.h"
 #include "server/commands/effects.h"
 #include "server/commands/families.h"
 #include "server/commands/lookup.h"
-#include "server/data/glob.h"
+#include "server/commands/scanning.h"
 
 enum {
-    DEFAULT_SCAN_COUNT = 10,
-    SCAN_STEPS_PER_KEY = 10, /* Bounds the work of one SCAN in a sparse table. */
     RANDOM_KEY_DRAWS = 100,
 };
 
@@ -50,85 +47,42 @@ static void command_dbsize(struct call *call)
 /* Replies with the names of the live keys that pass its filters. */
 struct listing {
     struct call *call;
-    struct slice pattern;
-    const struct slice *type; /* NULL for any. */
-    uint64_t visited;
-    size_t listed;
+    struct scan scan;
 };
 
 static void list_key(void *context, struct key *key)
 {
     struct listing *listing = context;
-    listing->visited++;
-    if (key_is_expired(listing->call, key) ||
-        (listing->type && !slice_is(*listing->type, key_type_name(key_type(key))))) {
-        return;
-    }
-    /* A lone star takes the empty name too, which no other pattern but the empty one does. */
-    if (slice_equal(listing->pattern, SLICE("*")) ||
-        glob_matches(listing->pattern, key_name(key), false)) {
+    struct scan *scan = &listing->scan;
+    if (scan_matches(scan, key_name(key)) && !key_is_expired(listing->call, key) &&
+        (!scan->type || slice_is(*scan->type, key_type_name(key_type(key))))) {
         reply_bulk(listing->call->reply, key_name(key));
-        listing->listed++;
+        scan->listed++;
     }
 }
 
 static void command_keys(struct call *call)
 {
-    struct listing listing = {.call = call, .pattern = call->arguments[1]};
+    struct listing listing = {call, {.pattern = call->arguments[1]}};
     size_t start = reply_position(call->reply);
     keyspace_each(call->keyspace, call->database, list_key, &listing);
-    reply_insert_array(call->reply, start, listing.listed);
-}
-
-static bool parse_scan_options(struct call *call, struct listing *listing, int64_t *count)
-{
-    for (size_t index = 2; index < call->count; index += 2) {
-        struct slice word = call->arguments[index];
-        if (slice_is(word, "novalues")) {
-            return call_error(call, "ERR NOVALUES option can only be used in HSCAN");
-        }
-        if (index + 1 == call->count) {
-            return call_syntax_error(call);
-        }
-        const struct slice *value = &call->arguments[index + 1];
-        if (slice_is(word, "match")) {
-            listing->pattern = *value;
-        } else if (slice_is(word, "type")) {
-            listing->type = value;
-        } else if (!slice_is(word, "count")) {
-            return call_syntax_error(call);
-        } else if (!call_integer(call, *value, NULL, count)) {
-            return false;
-        }
-        if (*count < 1) {
-            return call_syntax_error(call);
-        }
-    }
-    return true;
+    reply_insert_array(call->reply, start, listing.scan.listed);
 }
 
 static void command_scan(struct call *call)
 {
-    uint64_t cursor = 0;
-    if (!number_parse_unsigned(call->arguments[1], &cursor)) {
-        call_error(call, "ERR invalid cursor");
+    struct listing listing = {call};
+    struct scan *scan = &listing.scan;
+    if (!scan_parse_cursor(call, call->arguments[1], scan) ||
+        !scan_parse_options(call, 2, SCAN_KEYS, scan)) {
         return;
     }
-    struct listing listing = {.call = call, .pattern = SLICE("*")};
-    int64_t count = DEFAULT_SCAN_COUNT;
-    if (!parse_scan_options(call, &listing, &count)) {
-        return;
-    }
-    reply_array(call->reply, 2);
-    size_t start = reply_position(call->reply);
-    int64_t steps = 0;
+    scan_begin_reply(call, scan);
     do {
-        cursor = keyspace_scan(call->keyspace, call->database, cursor, list_key, &listing);
-    } while (cursor && listing.visited < (uint64_t)count && ++steps / SCAN_STEPS_PER_KEY < count);
-    reply_insert_array(call->reply, start, listing.listed);
-    char digits[NUMBER_TEXT_SIZE];
-    reply_insert_bulk(call->reply, start,
-                      (struct slice){digits, number_format_unsigned(cursor, digits)});
+        scan->cursor =
+            keyspace_scan(call->keyspace, call->database, scan->cursor, list_key, &listing);
+    } while (scan_goes_on(scan));
+    scan_end_reply(call, scan);
 }
 
 struct search {
@@ -341,8 +295,9 @@ enum {
 
 /* clang-format off */
 static const struct command commands[] = {
-    {"copy", -3, COMMAND_WRITE | COMMAND_DENYOOM, {1, 2, 1, KEY_ACCESS_READ | KEY_ACCESS_UPDATE},
-     command_copy, "source-key destination-key [DB destination-db] [REPLACE]",
+    {"copy", -3, COMMAND_WRITE | COMMAND_DENYOOM,
+     {1, 2, 1, KEY_ACCESS_READ, NULL, KEY_ACCESS_UPDATE}, command_copy,
+     "source-key destination-key [DB destination-db] [REPLACE]",
      "Duplicates a key, with its expiry and any consumer groups."},
     {"dbsize", 1, FAST_READ, {0}, command_dbsize,
      "", "Counts the keys of the selected database."},
@@ -360,9 +315,9 @@ static const struct command commands[] = {
      "key db", "Moves a key to a database that has none of that name."},
     {"randomkey", 1, COMMAND_READONLY, {0}, command_randomkey,
      "", "Picks a key at random."},
-    {"rename", 3, COMMAND_WRITE, {1, 2, 1, TAKES | KEY_ACCESS_UPDATE}, command_rename,
+    {"rename", 3, COMMAND_WRITE, {1, 2, 1, TAKES, NULL, KEY_ACCESS_UPDATE}, command_rename,
      "key new-key", "Gives a key another name, replacing any key that has it."},
-    {"renamenx", 3, FAST_WRITE, {1, 2, 1, TAKES | KEY_ACCESS_INSERT}, command_renamenx,
+    {"renamenx", 3, FAST_WRITE, {1, 2, 1, TAKES, NULL, KEY_ACCESS_INSERT}, command_renamenx,
      "key new-key", "Gives a key another name, unless that name is taken."},
     {"scan", -2, COMMAND_READONLY, {0}, command_scan,
      "cursor [MATCH pattern] [COUNT count] [TYPE type]", "Lists keys a few at a time."},

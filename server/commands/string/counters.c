@@ -1,54 +1,19 @@
 /* Strings read as numbers. */
-#include <ctype.h>
-#include <errno.h>
 #include <float.h>
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
 
-#include "proto/invariant.h"
+#include "proto/long_real.h"
 #include "proto/number.h"
 #include "server/commands/effects.h"
 #include "server/commands/keys/expiry.h"
 #include "server/commands/lookup.h"
 #include "server/commands/string/handlers.h"
 
-enum {
-    FLOAT_TEXT_SIZE = 5120 /* Holds any finite long double, written out with 17 decimals. */
-};
-
 static const char not_a_float[] = "ERR value is not a valid float";
 
-/* Whatever strtold() takes whole, but for leading blanks, NaN, and what it cannot represent. */
 static bool parse_float(struct call *call, struct slice text, const char *error, long double *out)
 {
-    char copy[FLOAT_TEXT_SIZE];
-    if (!text.length || text.length >= sizeof copy || isspace((unsigned char)text.data[0])) {
-        return call_error(call, "%s", error);
-    }
-    memcpy(copy, text.data, text.length);
-    copy[text.length] = '\0';
-    char *end = NULL;
-    errno = 0;
-    *out = strtold(copy, &end);
-    if (end != copy + text.length || isnan(*out) ||
-        (errno == ERANGE && (isinf(*out) || *out == 0))) {
-        return call_error(call, "%s", error);
-    }
-    return true;
-}
-
-/* Seventeen decimals hide the error of binary arithmetic on what people type. */
-static struct slice format_float(long double number, char out[static FLOAT_TEXT_SIZE])
-{
-    int written = snprintf(out, FLOAT_TEXT_SIZE, "%.17Lf", number);
-    INVARIANT(written > 0 && written < FLOAT_TEXT_SIZE);
-    struct slice text = {out, (size_t)written};
-    while (out[text.length - 1] == '0') {
-        text.length--;
-    }
-    text.length -= out[text.length - 1] == '.';
-    return slice_equal(text, SLICE("-0")) ? SLICE("0") : text;
+    return long_real_parse(text, out) || call_error(call, "%s", error);
 }
 
 /* A missing key counts as 0. */
@@ -128,8 +93,8 @@ void command_incrbyfloat(struct call *call)
         call_error(call, "ERR increment would produce NaN or Infinity");
         return;
     }
-    char digits[FLOAT_TEXT_SIZE];
-    struct slice text = format_float(value + increment, digits);
+    char digits[LONG_REAL_TEXT_SIZE];
+    struct slice text = long_real_format(value + increment, digits);
     /* The result is logged, since another machine may round the sum differently. */
     string_store_and_log(call, call->arguments[1], key, text, expiry_to_keep(key));
     reply_bulk(call->reply, text);
@@ -267,14 +232,14 @@ static void increx_float(struct call *call, struct increx *request)
         call_error(call, "ERR applied increment would be Infinity");
         return;
     }
-    char digits[FLOAT_TEXT_SIZE];
-    struct slice text = format_float(result, digits);
+    char digits[LONG_REAL_TEXT_SIZE];
+    struct slice text = long_real_format(result, digits);
     if (writes) {
         store_result(call, request, key, text);
     }
     reply_array(call->reply, 2);
     reply_double(call->reply, text);
-    reply_double(call->reply, format_float(result - old, digits));
+    reply_double(call->reply, long_real_format(result - old, digits));
 }
 
 void command_increx(struct call *call)

@@ -3,7 +3,6 @@
 #include "proto/memory.h"
 #include "proto/printable.h"
 #include "server/data/group/groups.h"
-#include "server/data/keyspace.h"
 #include "server/data/stream/stream.h"
 
 enum {
@@ -172,7 +171,7 @@ static bool apply_released(struct stream *stream, const Weir__ReleasedNote *note
     return true;
 }
 
-static bool apply(struct stream *stream, const Weir__Note *note, struct failure *failure)
+bool stream_note_apply(struct stream *stream, const Weir__Note *note, struct failure *failure)
 {
     switch (note->body_case) {
     case WEIR__NOTE__BODY_IDMP:
@@ -182,32 +181,4 @@ static bool apply(struct stream *stream, const Weir__Note *note, struct failure 
     default:
         return fail(failure, "the note is not about a stream");
     }
-}
-
-bool stream_note_apply(struct stream *stream, struct slice payload, struct failure *failure)
-{
-    Weir__Note *note = note_decode(payload, failure);
-    bool applied = note && apply(stream, note, failure);
-    note_free(note);
-    return applied;
-}
-
-bool stream_note_apply_in(struct keyspace *keyspace, unsigned database, struct slice payload,
-                          struct failure *failure)
-{
-    Weir__Note *note = note_decode(payload, failure);
-    if (!note) {
-        return false;
-    }
-    if (note->body_case == WEIR__NOTE__BODY_OPENING) {
-        note_free(note);
-        return true;
-    }
-    const struct key *key = keyspace_find(keyspace, database, note_slice(note->key));
-    bool applied = key && key_type(key) == KEY_STREAM
-                       ? apply(key_stream(key), note, failure)
-                       : fail(failure, "the note names the key '%s', which holds no stream",
-                              printable(note_slice(note->key)).text);
-    note_free(note);
-    return applied;
 }

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator
 
 from differential.request import Request
+from differential.topic import Topic
+from differential.topics import TOPICS
 from harness import Node, Reply
 
 _WHOLE_GROUPS = {b"string", b"stream", b"transactions"}
@@ -10,6 +12,9 @@ _DATA_GROUPS = {*_WHOLE_GROUPS, b"generic"}
 
 # Filed under "generic" or flagged as writes, but about replication and scripts.
 _NOT_DATA = {"wait", "waitaof", "function|flush"}
+
+# Filed under "generic", and generated with a topic.
+_MOVED = {"sort": "list", "sort_ro": "list"}
 
 # A command's name, and one of its keywords or "" for the command itself.
 Feature = tuple[str, str]
@@ -24,7 +29,7 @@ def _offered(node: Node, groups: Collection[bytes] = ()) -> set[Feature]:
         (name, keyword)
         for (name, docs), (_, _, flags, *_) in zip(commands.items(), rows, strict=True)
         if docs[b"group"] in _DATA_GROUPS or {"write", "readonly"} & set(flags)
-        if not groups or docs[b"group"] in groups
+        if not groups or _MOVED.get(name, docs[b"group"].decode()).encode() in groups
         if name not in _NOT_DATA
         for keyword in ("", *_keywords(docs))
     }
@@ -32,10 +37,14 @@ def _offered(node: Node, groups: Collection[bytes] = ()) -> set[Feature]:
 
 def features_required(weir: Node, reference: Node) -> set[Feature]:
     """Weir's own, and the reference's for strings, streams and each other command that Weir has."""
-    own = _offered(weir)
+    own = _offered(weir) - _offered(weir, [topic.name.encode() for topic in TOPICS])
     whole_families = _offered(reference, _WHOLE_GROUPS)
     options = {feature for feature in _offered(reference) if (feature[0], "") in own}
     return own | whole_families | options
+
+
+def features_of_topic(topic: Topic, reference: Node) -> set[Feature]:
+    return _offered(reference, [topic.name.encode()])
 
 
 def features_used(request: Request) -> set[Feature]:

@@ -59,10 +59,11 @@ def _exchange(request: Request, connections: list[Connection], dumps: list[bytes
 
 def _read(request: Request, connection: Connection) -> Reply:
     reply = connection.read()
-    if request.name == "scan" and isinstance(reply, list):
+    if (place := request.cursor_place) and isinstance(reply, list):
+        words = request.words
         for _ in range(1000):
             if reply[0] == b"0":
                 break
-            cursor, keys = connection.call("SCAN", reply[0], *request.words[2:])
+            cursor, keys = connection.call(*words[:place], reply[0], *words[place + 1 :])
             reply = [cursor, reply[1] + keys]
     return reply

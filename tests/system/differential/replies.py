@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from differential.exceptions import with_ties_in_id_order
 from differential.request import Request
+from differential.topics import TOPICS
 from differential.values import YEAR_2100_MS
 from harness import Error, Pairs, Reply
 
@@ -109,4 +110,5 @@ _RULES: dict[str, Callable[[Reply], Reply]] = {
     "pexpiretime": Reading,
     "xpending": _pending,
     "xreadgroup": _group_read,
+    **{name: rule for topic in TOPICS for name, rule in topic.rules.items()},
 }

@@ -20,6 +20,11 @@ class Request:
         count = 2 if first in (b"xinfo", b"xgroup", b"object") else 1
         return b"|".join(self.words[:count]).lower().decode(errors="replace")
 
+    @property
+    def cursor_place(self) -> int | None:
+        """Which word is the cursor, for SCAN and its kin."""
+        return {"scan": 1, "hscan": 2, "sscan": 2, "zscan": 2}.get(self.name)
+
     def __str__(self) -> str:
         """As redis-cli takes it. The second client's requests are marked."""
         return "(other client) " * self.client + " ".join(map(_quoted, self.words))

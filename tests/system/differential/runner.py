@@ -9,6 +9,7 @@ import pytest
 
 from differential.request import Step
 from differential.sequence import generate
+from differential.topic import Topic
 from harness import Node
 from harness.storage import TINY_STORAGE
 
@@ -42,10 +43,17 @@ def seeds(family: int, count: int) -> range:
     return range(first, first + max(1, round(count * SEED_FACTOR)))
 
 
-def run(check: Check, chosen: range, *, newest: bool = True, is_compared: bool = True) -> None:
+def run(
+    check: Check,
+    chosen: range,
+    *,
+    newest: bool = True,
+    is_compared: bool = True,
+    topic: Topic | None = None,
+) -> None:
     """`check` takes a seed and its sequence, and raises AssertionError if something is wrong."""
     for seed in chosen:
-        steps = generate(seed, newest=newest, is_compared=is_compared)
+        steps = generate(seed, newest=newest, is_compared=is_compared, topic=topic)
         try:
             check(seed, steps)
         except Exception as error:

@@ -3,12 +3,13 @@
 from dataclasses import replace
 from random import Random
 
-from differential.commands import FAMILIES
+from differential.commands import FAMILIES, KEYS, STRINGS
 from differential.exceptions import is_avoided, sets_a_count
 from differential.mutation import mutate
 from differential.request import Request, Step
 from differential.shared_subset import is_shared, preparation
 from differential.template import compile_template
+from differential.topic import Topic
 from differential.values import FUTURE_MS, Values
 
 _STEPS = 150
@@ -17,19 +18,24 @@ _STEPS = 150
 _PROFILES = ((6, 3, 0.3, 0), (0.2, 1, 8, 1), (0.1, 0.4, 3, 8), (0.1, 0.4, 3, 8), (2, 2, 2, 2))
 
 
-def generate(seed: int, *, newest: bool = True, is_compared: bool = True) -> list[Step]:
+def generate(
+    seed: int, *, newest: bool = True, is_compared: bool = True, topic: Topic | None = None
+) -> list[Step]:
     """Without `newest`, only what Redis 7.0 and Redis 8.8 answer alike.
 
     Without `is_compared`, the sequence is for one server alone, and may meet more differences.
+    Without `topic`, it is about strings and streams.
     """
-    return _Generator(seed, newest, is_compared).sequence()
+    return _Generator(seed, newest, is_compared, topic).sequence()
 
 
 class _Generator:
-    def __init__(self, seed: int, newest: bool, is_compared: bool) -> None:
+    def __init__(self, seed: int, newest: bool, is_compared: bool, topic: Topic | None) -> None:
         self._newest = newest
-        self._values = Values(Random(seed), newest)
-        self._profile = self._values.pick(*_PROFILES)
+        self._topic = topic
+        self._values = Values(Random(seed), newest, topic.keys if topic else ())
+        self._families = (topic.templates, KEYS, STRINGS) if topic else FAMILIES
+        self._profile = (9, 1, 0.2) if topic else self._values.pick(*_PROFILES)
         self._is_compared = is_compared
         self._earlier: list[Request] = []
         # In the other sequences, no link has an excuse for a wrong count of entries read.
@@ -40,7 +46,7 @@ class _Generator:
         opening = ["XADD stream next_id fields"] * values.pick(0, 5, 25)
         if values.chance(0.8):
             opening += ["XGROUP CREATE stream group 0 MKSTREAM"] * 4
-        steps = [[self._fixed(template)] for template in opening]
+        steps = [[self._fixed(template)] for template in ([] if self._topic else opening)]
         kinds = (self._command, self._other_client, self._transaction, self._expiry)
         return steps + [kind() for kind in values.random.choices(kinds, (88, 6, 5, 1), k=_STEPS)]
 
@@ -52,7 +58,7 @@ class _Generator:
 
     def _template(self) -> str:
         random = self._values.random
-        (family,) = random.choices(FAMILIES, self._profile)
+        (family,) = random.choices(self._families, self._profile)
         return random.choices(list(family), list(family.values()))[0]
 
     def _command(self) -> Step:
@@ -64,12 +70,16 @@ class _Generator:
         if request.name == "xadd" and b"*" in words[2:]:
             # Either this fails or it moves the stream ahead of the clock.
             return [Request((b"XADD", words[1], b"%d-1" % FUTURE_MS, b"f", b"v")), request]
+        if self._topic and self._is_compared:
+            return [request, *self._topic.repair(request)]
         return [request] if self._newest else [*preparation(request), request]
 
     def _is_wanted(self, request: Request) -> bool:
         if sets_a_count(request) and not self._sets_counts:
             return False
         if is_avoided(request, self._earlier if self._is_compared else ()):
+            return False
+        if self._topic and self._topic.is_avoided(request):
             return False
         return self._newest or is_shared(request)
 
@@ -101,7 +111,7 @@ class _Generator:
                 step += self._other_client()
             else:
                 # One call of SCAN need not finish, and a transaction cannot follow the cursor.
-                step += [request for request in self._command() if request.name != "scan"]
+                step += [request for request in self._command() if not request.cursor_place]
         step.append(self._fixed("EXEC" if values.chance(0.9) else "DISCARD"))
         if values.chance(0.05):
             step.append(self._fixed("<EXEC|DISCARD>"))

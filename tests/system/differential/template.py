@@ -9,11 +9,13 @@ import re
 from collections.abc import Callable
 from functools import cache
 
+from differential.topics import TOPICS
 from differential.values import Values
 from harness.resp import to_bytes
 
 Expander = Callable[[Values], list[bytes]]
 
+_TOPIC_WORDS = {word.__name__: word for topic in TOPICS for word in topic.words}
 _CLOSERS = {"[": "]", "<": ">", "{": "}"}
 
 
@@ -61,7 +63,7 @@ def _group(opener: str, choices: list[list[Expander]]) -> Expander:
 def _word(token: str) -> Expander:
     if not token.islower():
         return lambda _: [token.encode()]
-    draw = getattr(Values, token)
+    draw = _TOPIC_WORDS.get(token) or getattr(Values, token)
 
     def expand(values: Values) -> list[bytes]:
         drawn = draw(values)

@@ -9,16 +9,19 @@ from differential.runner import (
     CONFIGURATIONS,
     FULL_SYNC_PERIOD,
     TIMEOUT_SECONDS,
+    Check,
     run,
     seeds,
     sync_afresh,
 )
+from differential.topics import TOPICS
 from harness import Kind, Node, Reply, Servers, wait_for_catch_up
 from harness.state import NEWER_FIELDS, differences, snapshot, unshared_fields
 
 pytestmark = pytest.mark.timeout(TIMEOUT_SECONDS)
 
 _SEQUENCES = 20
+_SEQUENCES_ON_A_TOPIC = 4
 _ABSENT = object()
 
 _SHARED_FLAGS, _WEIR_FLAGS = CONFIGURATIONS["tiny-blocks"]
@@ -26,6 +29,18 @@ _SHARED_FLAGS, _WEIR_FLAGS = CONFIGURATIONS["tiny-blocks"]
 
 def _play(steps: list[Step], primary: Node) -> None:
     assert list(play(steps, [primary], protocol=2)) or not steps
+
+
+def _run_all(check: Check, family: int) -> None:
+    run(check, seeds(family, _SEQUENCES), is_compared=False)
+    for topic in TOPICS:
+        # These families start at a seed that brings a full sync.
+        run(
+            check,
+            seeds(family * FULL_SYNC_PERIOD, _SEQUENCES_ON_A_TOPIC),
+            is_compared=False,
+            topic=topic,
+        )
 
 
 def _assert_none(found: list[str], how: str) -> None:
@@ -64,7 +79,7 @@ def test_a_real_replica_of_weir_has_its_data(servers: Servers, peer_kind: Kind) 
             sync_afresh(weir, replica)
             compare("a full sync")
 
-    run(check, seeds(10, _SEQUENCES), is_compared=False)
+    _run_all(check, 10)
 
 
 def test_weir_has_the_data_of_a_real_primary(servers: Servers, peer_kind: Kind) -> None:
@@ -87,4 +102,4 @@ def test_weir_has_the_data_of_a_real_primary(servers: Servers, peer_kind: Kind) 
             sync_afresh(primary, weir)
             compare(primary, "a full sync")
 
-    run(check, seeds(11, _SEQUENCES), is_compared=False)
+    _run_all(check, 11)

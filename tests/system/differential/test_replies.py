@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from differential.command_table import Feature, features_required, features_used
+from differential.command_table import Feature, features_of_topic, features_required, features_used
 from differential.exceptions import fields_changed_by, sets_servers_apart
 from differential.player import play
 from differential.replies import Reading, are_alike, essence
@@ -19,6 +19,8 @@ from differential.runner import (
     seeds,
     sync_afresh,
 )
+from differential.topic import Topic
+from differential.topics import TOPICS
 from harness import REDIS_70, REDIS_88, Kind, Node, Reply, Servers, assert_same_data, is_error
 from harness.state import State, differences, snapshot, streams, unshared_fields
 from harness.storage import figure
@@ -76,7 +78,7 @@ class Comparison:
 def _settle_clock_readings(expected: State, actual: State) -> None:
     """Where two times differ only because the servers ran a command at different moments."""
     for name in expected.keys() & actual.keys():
-        if name in ("expires-at", "delivery-time"):
+        if name in ("expires-at", "delivery-time", "field-expires-at"):
             if Reading(expected[name]).is_close_to(Reading(actual[name])):
                 expected[name] = actual[name]
         elif isinstance(expected[name], dict):
@@ -111,6 +113,18 @@ def test_weir_answers_as_redis_does(servers: Servers, kind: Kind, configuration:
         assert not untested, f"never seen to succeed (see commands.py): {sorted(untested)}"
         if "--stream-cache-size" in weir_flags:
             assert figure(weir, "block_waits") > 0, "no command had to wait for a block"
+
+
+@pytest.mark.parametrize("topic", TOPICS, ids=str)
+def test_weir_answers_as_redis_does_on_a_topic(servers: Servers, topic: Topic) -> None:
+    reference = servers.start(*_REFERENCE_FLAGS, kind=REDIS_88)
+    weir = servers.start()
+    comparison = Comparison(reference, weir, servers.replica_of(weir))
+    run(comparison, seeds(2, 30), topic=topic)
+
+    if not ONLY_SEED and SEED_FACTOR >= 1:
+        untested = features_of_topic(topic, reference) - comparison.succeeded
+        assert not untested, f"never seen to succeed: {sorted(untested)}"
 
 
 def test_redis_70_is_asked_only_where_it_agrees_with_redis_88(servers: Servers) -> None:

@@ -51,9 +51,10 @@ _DIGESTS = ("f7042be43fb80714", "65cd25028f98f158")
 class Values:
     """Each public method is a word of the templates."""
 
-    def __init__(self, random: Random, newest: bool) -> None:
+    def __init__(self, random: Random, newest: bool, topic_keys: tuple[bytes, ...] = ()) -> None:
         self.random = random
-        self._newest = newest
+        self.is_newest = newest
+        self._topic_keys = topic_keys
         self.ids_are_ahead_of_clock = self.chance(0.6)
         self._ms = FUTURE_MS + 1 if self.ids_are_ahead_of_clock else self.pick(1, 250, 2**32 - 5)
         self._sequence = 0
@@ -73,6 +74,8 @@ class Values:
     # Keys and strings
 
     def key(self) -> bytes:
+        if self._topic_keys and self.chance(0.7):
+            return self.pick(*self._topic_keys)
         return self.pick(*STRING_KEYS, *STREAM_KEYS[-2:])
 
     def string(self) -> bytes:
@@ -111,7 +114,7 @@ class Values:
         return self.pick("*", "*", "a*", "?", "[a-n]*", "[^a]", "*b", "\\a", "k*", "[", "", "s")
 
     def type_name(self) -> Argument:
-        return self.pick("string", "stream", "STREAM", "list")
+        return self.pick("string", "stream", "STREAM", "list", "hash", "set", "zset")
 
     def counted_pairs(self) -> list[Argument]:
         count = self.few()
@@ -135,7 +138,7 @@ class Values:
 
     def unix_milliseconds(self) -> int:
         # Given a time in the past, Redis 7.0's SET stores a key that DBSIZE counts for a while.
-        if self._newest and self.chance(0.1):
+        if self.is_newest and self.chance(0.1):
             return 1_000_000
         return YEAR_2100_MS + self.pick(0, 0, 499, 500, 1000, 5000)
 
@@ -212,7 +215,7 @@ class Values:
         return self.pick(0, 1, 3, 5, 8, 12, 20, 1000)
 
     def read_positions(self) -> list[Argument]:
-        return self._positions("0", "0", "$", "+" if self._newest else "$")
+        return self._positions("0", "0", "$", "+" if self.is_newest else "$")
 
     def group_positions(self) -> list[Argument]:
         return self._positions(">", ">", ">", ">", ">", "0")

@@ -6,7 +6,7 @@ from typing import Any
 
 from harness.kinds import REDIS_88, WEIR, Kind
 from harness.node import Node
-from harness.resp import Connection, Reply, as_dict, is_error
+from harness.resp import Argument, Connection, Reply, as_dict, is_error
 from harness.waiting import wait_for_catch_up
 
 State = dict[Any, Any]
@@ -30,6 +30,9 @@ def snapshot(node: Node) -> State:
     """{database: {key: state}}, without empty databases. A key's state is one of
 
     {"type": "string", "expires-at": -1, "value": b"v"}
+    {"type": "list", "expires-at": -1, "value": [b"v"]}, and the same, sorted, for a set
+    {"type": "zset", "expires-at": -1, "value": [(b"m", 1.5)]}
+    {"type": "hash", "expires-at": -1, "fields": {b"f": {"value": b"v", "field-expires-at": 17...}}}
     {"type": "stream", "expires-at": -1, "length": 1, "last-generated-id": b"1-1", ...,
      "entries": {b"1-1": [b"f", b"v"]},
      "groups": {b"g": {"last-delivered-id": b"1-1", "entries-read": 1, "lag": 0, ...,
@@ -106,16 +109,49 @@ def _keys_by_database(connection: Connection) -> Iterator[tuple[int, list[bytes]
 def _read_keys(connection: Connection, keys: list[bytes]) -> State:
     types = connection.pipeline(("TYPE", key) for key in keys)
     expiries = connection.pipeline(("PEXPIRETIME", key) for key in keys)
-    values = connection.pipeline(
-        ("XINFO", "STREAM", key, "FULL", "COUNT", 0) if type_name == "stream" else ("GET", key)
-        for key, type_name in zip(keys, types, strict=True)
-    )
+    values = connection.pipeline(map(_reading, keys, types))
     state = {}
     for key, type_name, expiry, value in zip(keys, types, expiries, values, strict=True):
         assert not is_error(value), f"cannot read the {type_name} at {key!r}: {value}"
-        content = _stream(value) if type_name == "stream" else {"value": value}
+        content = _content(connection, key, type_name, value)
         state[key] = {"type": type_name, "expires-at": expiry, **content}
     return state
+
+
+def _reading(key: bytes, type_name: str) -> tuple[Argument, ...]:
+    return {
+        "hash": ("HGETALL", key),
+        "list": ("LRANGE", key, 0, -1),
+        "set": ("SMEMBERS", key),
+        "stream": ("XINFO", "STREAM", key, "FULL", "COUNT", 0),
+        "zset": ("ZRANGE", key, 0, -1, "WITHSCORES"),
+    }.get(type_name, ("GET", key))
+
+
+def _content(connection: Connection, key: bytes, type_name: str, value: Reply) -> State:
+    match type_name:
+        case "stream":
+            return _stream(value)
+        case "hash":
+            return {"fields": _hash(connection, key, value)}
+        case "set":
+            return {"value": sorted(value)}
+        case "zset":
+            # Versions spell a score differently.
+            return {"value": list(zip(value[::2], map(float, value[1::2]), strict=True))}
+    return {"value": value}
+
+
+def _hash(connection: Connection, key: bytes, reply: Reply) -> State:
+    names = reply[::2]
+    assert len(names) == len(set(names)), f"{key!r} has a field twice"
+    fields = {name: {"value": value} for name, value in zip(names, reply[1::2], strict=True)}
+    expiries = connection.call("HPEXPIRETIME", key, "FIELDS", len(names), *names)
+    # Redis 7.0 has no such command.
+    for name, expiry in () if is_error(expiries) else zip(names, expiries, strict=True):
+        if expiry >= 0:
+            fields[name]["field-expires-at"] = expiry
+    return fields
 
 
 def _fields(reply: Reply) -> State:
