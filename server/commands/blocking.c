@@ -8,15 +8,20 @@
 #include "server/commands/replication/replication.h"
 #include "server/commands/suspension.h"
 #include "server/commands/waiters.h"
+#include "server/data/keyspace.h"
 #include "server/data/table.h"
 #include "server/net/connection.h"
+
+/* What `pops` is in a request that leaves it out. */
+#define POPS_NOTHING ((enum key_type)0)
+_Static_assert(POPS_NOTHING == KEY_STRING, "Nothing pops from a string");
 
 struct waited_key {
     struct table_node node;
     struct list ready_link;
     struct list queues;
-    struct table queues_by_name; /* Those whose waiters compete. */
-    struct queue *open_queue;    /* The one whose waiters do not. */
+    struct table queues_by_name;
+    struct queue *nameless_queues[KEY_TYPE_COUNT]; /* By what their waiters pop. */
     unsigned database;
     bool being_served; /* Its empty queues must stay until that is done. */
     size_t length;
@@ -28,6 +33,7 @@ struct queue {
     struct list link;
     struct list places;
     struct waited_key *key;
+    enum key_type pops;
     size_t always_tried_count;
     size_t length;
     char name[];
@@ -111,24 +117,24 @@ static struct waited_key *key_for(struct blocking *blocking, unsigned database, 
     return key;
 }
 
-static struct queue *queue_for(struct waited_key *key, struct slice name)
+static struct queue *queue_for(struct waited_key *key, struct slice name, enum key_type pops)
 {
-    if (!name.data && key->open_queue) {
-        return key->open_queue;
+    if (!name.data && key->nameless_queues[pops]) {
+        return key->nameless_queues[pops];
     }
     struct table_node *node = name.data ? table_find(&key->queues_by_name, name) : NULL;
     if (node) {
         return CONTAINER_OF(node, struct queue, node);
     }
     struct queue *queue = memory_allocate(sizeof *queue + name.length);
-    *queue = (struct queue){.key = key, .length = name.length};
+    *queue = (struct queue){.key = key, .pops = pops, .length = name.length};
     list_initialize(&queue->places);
     list_append(&key->queues, &queue->link);
     if (name.data) {
         memcpy(queue->name, name.data, name.length);
         table_insert(&key->queues_by_name, &queue->node);
     } else {
-        key->open_queue = queue;
+        key->nameless_queues[pops] = queue;
     }
     return queue;
 }
@@ -138,8 +144,8 @@ static void drop_queue_if_empty(struct queue *queue)
     if (!list_is_empty(&queue->places)) {
         return;
     }
-    if (queue == queue->key->open_queue) {
-        queue->key->open_queue = NULL;
+    if (queue == queue->key->nameless_queues[queue->pops]) {
+        queue->key->nameless_queues[queue->pops] = NULL;
     } else {
         table_remove(&queue->key->queues_by_name, &queue->node);
     }
@@ -229,7 +235,8 @@ static void add_waiter(struct call *call, const struct block_request *request)
     static const struct suspension_kind kind = {time_out, remind, release};
     struct waiter *waiter =
         memory_zeroed(1, sizeof *waiter + request->key_count * sizeof(struct place));
-    waiter->always_tried = request->sees_more || !request->queue.data;
+    waiter->always_tried =
+        request->sees_more || (!request->queue.data && request->pops == POPS_NOTHING);
     if (request->arguments) {
         resp_append_command(&waiter->request, request->arguments, request->count);
     } else {
@@ -238,14 +245,19 @@ static void add_waiter(struct call *call, const struct block_request *request)
     for (size_t index = 0; index < request->key_count; index++) {
         struct waited_key *key =
             key_for(call->services->blocking, call->database, request->keys[index]);
-        join(waiter, queue_for(key, request->queue));
+        join(waiter, queue_for(key, request->queue, request->pops));
     }
     call_suspend(call, &waiter->suspension, &kind, request->timeout_ms);
 }
 
+bool call_may_block(const struct call *call)
+{
+    return !call->in_transaction && !call->from_log;
+}
+
 void call_block(struct call *call, const struct block_request *request)
 {
-    if (call->in_transaction || call->from_log) {
+    if (!call_may_block(call)) {
         reply_null_array(call->reply);
         return;
     }
@@ -280,10 +292,23 @@ static bool try_waiter(struct blocking *blocking, struct waiter *waiter)
     return true;
 }
 
+static bool is_worth_trying(const struct blocking *blocking, const struct queue *queue)
+{
+    if (queue->pops == POPS_NOTHING) {
+        return true;
+    }
+    const struct key *key = keyspace_find(blocking->services->keyspace, queue->key->database,
+                                          key_name_of(&queue->key->node));
+    return key && key_type(key) == queue->pops;
+}
+
 static void serve_queue(struct blocking *blocking, struct queue *queue)
 {
     bool drained = false;
     LIST_FOR_EACH (item, &queue->places) {
+        if (!is_worth_trying(blocking, queue)) {
+            return;
+        }
         struct waiter *waiter = CONTAINER_OF(item, struct place, link)->waiter;
         if ((!drained || waiter->always_tried) && !try_waiter(blocking, waiter)) {
             drained = true;
