@@ -11,6 +11,7 @@ static const struct collection_kind *const kinds[KEY_TYPE_COUNT] = {
     [KEY_SET] = &set_kind,
 
     /* Sorted sets */
+    [KEY_SORTED_SET] = &sorted_set_kind,
 };
 
 const struct collection_kind *collection_kind_for(enum key_type type)
