@@ -21,6 +21,7 @@ static const struct command_family *const all_families[] = {
     &sentinel_family,
     &server_family,
     &set_family,
+    &sorted_set_family,
     &stream_entry_family,
     &stream_group_family,
     &string_family,
