@@ -225,19 +225,41 @@ static bool compare_in_order(struct comparison *comparison, struct slice key, co
     return equal;
 }
 
+static bool has_field_expiry(struct remote *side, struct slice key)
+{
+    redisReply *reply = remote_try(side, "HPEXPIRETIME %b FIELDS 1 f", BYTES(key));
+    bool is_unknown = reply->type == REDIS_REPLY_ERROR &&
+                      slice_starts_with(slice_of(reply->str), SLICE("ERR unknown command"));
+    reply_free(reply);
+    return !is_unknown;
+}
+
+static bool compare_field_expiry(struct comparison *comparison, struct slice key, struct slice name)
+{
+    struct answers times =
+        ASK_BOTH(comparison, "HPEXPIRETIME %b FIELDS 1 %b", BYTES(key), BYTES(name));
+    bool equal = same(comparison, "the expiry time of the field", name, reply_at(times.of[0], 0),
+                      reply_at(times.of[1], 0));
+    answers_free(times);
+    return equal;
+}
+
 /* For a set or a hash. With equal sizes, it is enough that all of the first is in the second. */
 static bool compare_by_lookup(struct comparison *comparison, struct slice key, bool is_hash)
 {
     struct scan scan = {comparison->sides, is_hash ? "HSCAN %b %b" : "SSCAN %b %b", key};
     bool equal = agree(comparison, "the size",
                        ASK_BOTH(comparison, is_hash ? "HLEN %b" : "SCARD %b", BYTES(key)));
+    bool has_expiries = is_hash && has_field_expiry(&comparison->sides[0], key) &&
+                        has_field_expiry(&comparison->sides[1], key);
     struct slice value;
     for (struct slice name;
          equal && scan_next(&scan, &name) && (!is_hash || scan_next(&scan, &value));) {
         struct answers found = ASK_BOTH(comparison, is_hash ? "HGET %b %b" : "SISMEMBER %b %b",
                                         BYTES(key), BYTES(name));
-        equal =
-            same(comparison, is_hash ? "the field" : "the member", name, found.of[0], found.of[1]);
+        equal = same(comparison, is_hash ? "the field" : "the member", name, found.of[0],
+                     found.of[1]) &&
+                (!has_expiries || compare_field_expiry(comparison, key, name));
         answers_free(found);
     }
     scan_close(&scan);

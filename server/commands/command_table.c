@@ -11,6 +11,7 @@ static const struct command_family *const all_families[] = {
     &connection_family,
     &dump_family,
     &expiry_family,
+    &hash_family,
     &info_family,
     &introspection_family,
     &key_family,

@@ -1,6 +1,8 @@
 #include "server/commands/expiry.h"
 
+#include "proto/invariant.h"
 #include "server/commands/effects.h"
+#include "server/commands/hash/fields.h"
 #include "server/commands/pause.h"
 #include "server/commands/replicate.h"
 #include "server/commands/replication/replication.h"
@@ -23,6 +25,48 @@ void expiry_delete(struct services *services, unsigned database, struct key *key
     services->statistics->expired_keys++;
 }
 
+static void sweep_fields(struct call *call, struct key *key)
+{
+    struct statistics *statistics = call->services->statistics;
+    uint64_t before = statistics->expired_fields;
+    delete_expired_fields(call, key);
+    statistics->swept_fields += statistics->expired_fields - before;
+}
+
+/* For each type that sets alarms. A handler does a bounded part of what is due, logs it, and
+ * updates the alarm. It is called again for as long as the alarm is in the past. */
+static void (*const alarm_handlers[KEY_TYPE_COUNT])(struct call *call, struct key *key) = {
+    [KEY_HASH] = sweep_fields,
+};
+
+/* Does the one thing that has been due the longest, so that neither kind starves the other. */
+static bool sweep_once(struct services *services, unsigned database)
+{
+    int64_t now_ms = clock_unix_ms(&services->clock);
+    int64_t alarm_ms = NO_EXPIRY;
+    struct key *alarmed = keyspace_first_alarm(services->keyspace, database, &alarm_ms);
+    struct key *key = keyspace_first_to_expire(services->keyspace, database);
+    if (alarmed && alarm_ms < now_ms && (!key || alarm_ms < key_expiry(key))) {
+        key = alarmed;
+        if (!expiry_has_passed(key, now_ms)) {
+            struct call call = {.effects = services->effects,
+                                .keyspace = services->keyspace,
+                                .database = database,
+                                .now_ms = now_ms,
+                                .settings = services->settings,
+                                .services = services};
+            INVARIANT(alarm_handlers[key_type(key)]);
+            alarm_handlers[key_type(key)](&call, key);
+            return true;
+        }
+    }
+    if (!key || !expiry_has_passed(key, now_ms)) {
+        return false;
+    }
+    expiry_delete(services, database, key);
+    return true;
+}
+
 bool expiry_sweep(struct services *services)
 {
     if (replication_is_replica(services->replication) ||
@@ -35,10 +79,7 @@ bool expiry_sweep(struct services *services)
     int64_t spent_us = 0;
     for (unsigned step = 0; step < count; step++) {
         unsigned database = (first + step) % count;
-        struct key *key = NULL;
-        while ((key = keyspace_first_to_expire(services->keyspace, database)) &&
-               expiry_has_passed(key, clock_unix_ms(&services->clock))) {
-            expiry_delete(services, database, key);
+        while (sweep_once(services, database)) {
             resp_and_replicate(services, NULL);
             spent_us += clock_advance(&services->clock);
             if (spent_us >= SWEEP_MICROSECONDS) {

@@ -1,4 +1,4 @@
-/* Deleting keys whose time has passed. Only a primary does, and it logs each as a DEL. */
+/* Acting on times that have passed. Only a primary does, and it logs each expired key as a DEL. */
 #pragma once
 
 #include "server/commands/services.h"
@@ -13,5 +13,6 @@ static inline bool expiry_has_passed(const struct key *key, int64_t now_ms)
 /* The DEL joins the effects of the running command. */
 void expiry_delete(struct services *services, unsigned database, struct key *key);
 
-/* Deletes expired keys for about a millisecond. True if there may be more. */
+/* Deletes expired keys and serves due alarms, for about a millisecond. True if there may be more.
+ */
 bool expiry_sweep(struct services *services);

@@ -14,7 +14,7 @@ bool key_is_expired(const struct call *call, const struct key *key)
 
 /* A pause promises a log that stands still. A write that runs all the same, in the transaction that
  * began the pause, must not meet a key that replicas would still see. */
-static bool may_delete_expired(const struct call *call)
+bool may_delete_expired(const struct call *call)
 {
     return call->effects && (pause_mode(call->services->pause) == PAUSE_NONE ||
                              (call->command->flags & COMMAND_WRITE));

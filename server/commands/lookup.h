@@ -16,6 +16,9 @@ bool lookup_typed(struct call *call, struct slice name, enum key_type type, stru
 /* Whether this call must treat the key as gone. Changes nothing. */
 bool key_is_expired(const struct call *call, const struct key *key);
 
+/* Whether this call may delete what has expired, and log that, or must only hide it. */
+bool may_delete_expired(const struct call *call);
+
 /* Aborts the transactions that watch the key, and has the clients blocked on it try again once
  * this run is complete. */
 void key_changed(struct call *call, struct slice name);

@@ -36,6 +36,8 @@ struct statistics {
     uint64_t keyspace_hits;
     uint64_t keyspace_misses;
     uint64_t expired_keys;
+    uint64_t expired_fields;
+    uint64_t swept_fields; /* Those of them that no command came upon. */
     uint64_t error_replies;
     uint64_t unexpected_error_replies; /* To a primary's records. */
     uint64_t denied_authentications;

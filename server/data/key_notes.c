@@ -1,12 +1,15 @@
 #include "server/data/key_notes.h"
 
 #include "proto/printable.h"
+#include "server/data/collection/hash_notes.h"
 #include "server/data/stream/stream_notes.h"
 
 void key_notes_each(const struct key *key, struct slice name, note_visitor *visit, void *context)
 {
     if (key_type(key) == KEY_STREAM) {
         stream_notes_each(key_stream(key), name, visit, context);
+    } else if (key_type(key) == KEY_HASH) {
+        hash_notes_each(key_collection(key), name, visit, context);
     }
 }
 
@@ -14,6 +17,9 @@ static bool apply(struct key *key, const Weir__Note *note, struct failure *failu
 {
     if (key_type(key) == KEY_STREAM) {
         return stream_note_apply(key_stream(key), note, failure);
+    }
+    if (key_type(key) == KEY_HASH) {
+        return hash_note_apply(key_collection_slot(key), note, failure);
     }
     return fail(failure, "the note names the key '%s', which holds a %s",
                 printable(key_name(key)).text, key_type_name(key_type(key)));

@@ -27,6 +27,7 @@ struct database {
     __int128 expiry_sum;
     struct table alarms;
     struct deadlines alarm_times;
+    size_t hash_alarm_count;
 };
 
 struct keyspace {
@@ -206,6 +207,7 @@ static void set_alarm(struct database *owner, struct key *key, int64_t at)
         alarm = memory_allocate(sizeof *alarm);
         *alarm = (struct alarm){.key = key};
         table_insert(&owner->alarms, &alarm->node);
+        owner->hash_alarm_count += key_type(key) == KEY_HASH;
     }
     key->has_alarm = at != NO_EXPIRY;
     if (key->has_alarm) {
@@ -214,6 +216,7 @@ static void set_alarm(struct database *owner, struct key *key, int64_t at)
         deadlines_cancel(&owner->alarm_times, &alarm->due);
         table_remove(&owner->alarms, &alarm->node);
         memory_free(alarm);
+        owner->hash_alarm_count -= key_type(key) == KEY_HASH;
     }
 }
 
@@ -321,6 +324,7 @@ struct database_summary keyspace_summary(const struct keyspace *keyspace, unsign
     return (struct database_summary){
         .keys = owner->keys.count,
         .expiring = expiring,
+        .with_expiring_fields = owner->hash_alarm_count,
         .average_expiry = expiring ? (int64_t)(owner->expiry_sum / expiring) : 0,
     };
 }

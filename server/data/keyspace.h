@@ -64,6 +64,7 @@ struct key *keyspace_first_alarm(const struct keyspace *keyspace, unsigned datab
 struct database_summary {
     size_t keys;
     size_t expiring;
+    size_t with_expiring_fields;
     int64_t average_expiry; /* Of the expiring keys, in Unix milliseconds. */
 };
 

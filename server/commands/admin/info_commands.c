@@ -283,7 +283,8 @@ static void describe_stats(struct services *services, struct buffer *out)
     add_number(out, "sync_full", statistics->full_syncs);
     add_number(out, "sync_partial_ok", statistics->partial_syncs);
     add_number(out, "sync_partial_err", statistics->partial_syncs_refused);
-    add_zeros(out, "expired_subkeys expired_subkeys_active");
+    add_number(out, "expired_subkeys", statistics->expired_fields);
+    add_number(out, "expired_subkeys_active", statistics->swept_fields);
     add_number(out, "expired_keys", statistics->expired_keys);
     add_zeros(out, "evicted_keys evicted_clients evicted_scripts total_eviction_exceeded_time "
                    "current_eviction_exceeded_time");
@@ -384,9 +385,10 @@ static void describe_keyspace(struct services *services, struct buffer *out)
         struct database_summary summary = keyspace_summary(services->keyspace, database);
         if (summary.keys) {
             bool has_time_left = summary.expiring && summary.average_expiry > now_ms;
-            buffer_format(out, "db%u:keys=%zu,expires=%zu,avg_ttl=%" PRId64 ",subexpiry=0\r\n",
+            buffer_format(out, "db%u:keys=%zu,expires=%zu,avg_ttl=%" PRId64 ",subexpiry=%zu\r\n",
                           database, summary.keys, summary.expiring,
-                          has_time_left ? summary.average_expiry - now_ms : 0);
+                          has_time_left ? summary.average_expiry - now_ms : 0,
+                          summary.with_expiring_fields);
         }
     }
 }

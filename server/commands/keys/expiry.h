@@ -25,6 +25,13 @@ static inline bool expiry_has_time(enum expiry_form form)
     return form >= EXPIRY_IN_SECONDS;
 }
 
+/* EXPIRY_NONE if the word is no such keyword. */
+enum expiry_form expiry_form_named(struct slice word);
+
+/* The first replies "invalid expire time" and returns false. So does the second, on overflow. */
+bool expiry_time_error(struct call *call);
+bool expiry_to_unix_ms(struct call *call, enum expiry_form form, int64_t number, int64_t *out);
+
 /* Takes EX, PX, EXAT or PXAT with its number, or the keyword of `untimed` (KEEPTTL or PERSIST),
  * from argument `*index`, which it leaves on the last argument taken. False, with no reply, if the
  * argument is something else or conflicts with an earlier one. */

@@ -5,7 +5,7 @@
 #include "server/commands/families.h"
 #include "server/commands/lookup.h"
 
-static enum expiry_form form_named(struct slice word)
+enum expiry_form expiry_form_named(struct slice word)
 {
     static const char *const keywords[] = {
         [EXPIRY_KEEP] = "keepttl",    [EXPIRY_PERSIST] = "persist",
@@ -23,7 +23,7 @@ static enum expiry_form form_named(struct slice word)
 bool expiry_option_take(const struct call *call, size_t *index, enum expiry_form untimed,
                         struct expiry_option *option)
 {
-    enum expiry_form form = form_named(call->arguments[*index]);
+    enum expiry_form form = expiry_form_named(call->arguments[*index]);
     bool timed = expiry_has_time(form);
     if (timed ? *index + 1 == call->count : form != untimed) {
         return false;
@@ -39,18 +39,17 @@ bool expiry_option_take(const struct call *call, size_t *index, enum expiry_form
     return true;
 }
 
-static bool invalid_time(struct call *call)
+bool expiry_time_error(struct call *call)
 {
     return call_error(call, "ERR invalid expire time in '%s' command", call->command->name);
 }
 
-static bool to_unix_milliseconds(struct call *call, enum expiry_form form, int64_t number,
-                                 int64_t *out)
+bool expiry_to_unix_ms(struct call *call, enum expiry_form form, int64_t number, int64_t *out)
 {
     int64_t unit = form == EXPIRY_IN_SECONDS || form == EXPIRY_AT_SECONDS ? 1000 : 1;
     int64_t base = form == EXPIRY_IN_SECONDS || form == EXPIRY_IN_MILLISECONDS ? call->now_ms : 0;
     if (__builtin_mul_overflow(number, unit, out) || __builtin_add_overflow(*out, base, out)) {
-        return invalid_time(call);
+        return expiry_time_error(call);
     }
     return true;
 }
@@ -65,7 +64,7 @@ bool expiry_option_resolve(struct call *call, struct expiry_option option, int64
     if (!call_integer(call, option.number, NULL, &number)) {
         return false;
     }
-    return number > 0 ? to_unix_milliseconds(call, option.form, number, out) : invalid_time(call);
+    return number > 0 ? expiry_to_unix_ms(call, option.form, number, out) : expiry_time_error(call);
 }
 
 bool expiry_has_passed(const struct call *call, int64_t expiry)
@@ -149,7 +148,7 @@ static void expire(struct call *call, enum expiry_form form)
     int64_t expiry = 0;
     if (!parse_conditions(call, &conditions) ||
         !call_integer(call, call->arguments[2], NULL, &number) ||
-        !to_unix_milliseconds(call, form, number, &expiry)) {
+        !expiry_to_unix_ms(call, form, number, &expiry)) {
         return;
     }
     struct key *key = lookup_key(call, call->arguments[1]);

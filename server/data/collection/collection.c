@@ -4,6 +4,7 @@
 
 static const struct collection_kind *const kinds[KEY_TYPE_COUNT] = {
     /* Hashes */
+    [KEY_HASH] = &hash_kind,
 
     /* Lists */
 

@@ -108,6 +108,8 @@ _RULES: dict[str, Callable[[Reply], Reply]] = {
     "expiretime": _in_seconds,
     "pttl": Reading,
     "pexpiretime": Reading,
+    **dict.fromkeys(("httl", "hexpiretime"), lambda reply: [*map(_in_seconds, reply)]),
+    **dict.fromkeys(("hpttl", "hpexpiretime"), lambda reply: [*map(Reading, reply)]),
     "xpending": _pending,
     "xreadgroup": _group_read,
     **{name: rule for topic in TOPICS for name, rule in topic.rules.items()},

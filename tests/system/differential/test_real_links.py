@@ -67,7 +67,8 @@ def test_a_real_replica_of_weir_has_its_data(servers: Servers, peer_kind: Kind) 
         wait_for_catch_up(weir, replica)
         expected, actual = snapshot(weir), snapshot(replica)
         leave_out_releases(expected, actual)
-        _assert_none(differences(expected, actual, {"lag", *NEWER_FIELDS, *uncertain}), how)
+        ignore = {"lag", "field-expires-at", *NEWER_FIELDS, *uncertain}
+        _assert_none(differences(expected, actual, ignore), how)
 
     def check(seed: int, steps: list[Step]) -> None:
         # A real replica skips what it cannot apply, and only counts it.

@@ -1,0 +1,393 @@
+#include <math.h>
+
+#include "proto/long_real.h"
+#include "server/commands/collection/browsing.h"
+#include "server/commands/families.h"
+#include "server/commands/hash/field_arguments.h"
+#include "server/commands/hash/field_expiry.h"
+#include "server/data/collection/hash_notes.h"
+
+#define ONE_FIELD ((struct field_list){2, 1, 1})
+
+static struct field_list fields_to_the_end(const struct call *call, size_t step)
+{
+    return (struct field_list){2, (call->count - 2) / step, step};
+}
+
+static bool set_pairs(struct call *call, int64_t *added)
+{
+    struct key *key = NULL;
+    if (call->count % 2) {
+        return call_arity_error(call);
+    }
+    if (!lookup_hash(call, fields_to_the_end(call, 2), &key)) {
+        return false;
+    }
+    key = hash_to_write(call, key);
+    for (size_t index = 2; index < call->count; index += 2) {
+        struct field field;
+        *added += !find_field(call, key, call->arguments[index], &field);
+        hash_put(key_collection_slot(key), &field, call->arguments[index + 1], NO_EXPIRY);
+    }
+    hash_changed(call, key, "hset");
+    effect_as_sent(call);
+    return true;
+}
+
+static void command_hset(struct call *call)
+{
+    int64_t added = 0;
+    if (set_pairs(call, &added)) {
+        reply_integer(call->reply, added);
+    }
+}
+
+static void command_hmset(struct call *call)
+{
+    int64_t added = 0;
+    if (set_pairs(call, &added)) {
+        reply_ok(call->reply);
+    }
+}
+
+/* The key and the field of a command that names one. */
+struct target {
+    struct key *key;
+    bool exists;
+    struct field field;
+};
+
+static bool lookup_target(struct call *call, struct target *out)
+{
+    if (!lookup_hash(call, ONE_FIELD, &out->key)) {
+        return false;
+    }
+    out->exists = find_field(call, out->key, call->arguments[2], &out->field);
+    return true;
+}
+
+static int64_t expiry_to_keep(const struct target *target)
+{
+    return target->exists ? target->field.expiry : NO_EXPIRY;
+}
+
+static void store(struct call *call, struct target *target, struct slice value, const char *event)
+{
+    struct key *key = hash_to_write(call, target->key);
+    hash_put(key_collection_slot(key), &target->field, value, expiry_to_keep(target));
+    hash_changed(call, key, event);
+}
+
+static void command_hsetnx(struct call *call)
+{
+    struct target target;
+    if (!lookup_target(call, &target)) {
+        return;
+    }
+    if (!target.exists) {
+        store(call, &target, call->arguments[3], "hset");
+        effect_as_sent(call);
+    }
+    reply_integer(call->reply, !target.exists);
+}
+
+static void command_hincrby(struct call *call)
+{
+    struct target target;
+    int64_t increment = 0;
+    int64_t value = 0;
+    if (!call_integer(call, call->arguments[3], NULL, &increment) ||
+        !lookup_target(call, &target) ||
+        (target.exists && !call_integer(call, hash_value(&target.field),
+                                        "ERR hash value is not an integer", &value))) {
+        return;
+    }
+    if (__builtin_add_overflow(value, increment, &value)) {
+        call_error(call, "ERR increment or decrement would overflow");
+        return;
+    }
+    char digits[NUMBER_TEXT_SIZE];
+    store(call, &target, (struct slice){digits, number_format(value, digits)}, "hincrby");
+    effect_as_sent(call);
+    reply_integer(call->reply, value);
+}
+
+static bool sum_floats(struct call *call, struct target *target, long double *out)
+{
+    long double increment = 0;
+    if (!long_real_parse(call->arguments[3], &increment)) {
+        return call_error(call, "ERR value is not a valid float");
+    }
+    if (isinf(increment)) {
+        return call_error(call, "ERR value is NaN or Infinity");
+    }
+    if (!lookup_target(call, target)) {
+        return false;
+    }
+    if (target->exists && !long_real_parse(hash_value(&target->field), out)) {
+        return call_error(call, "ERR hash value is not a float");
+    }
+    *out += increment;
+    return isfinite(*out) || call_error(call, "ERR increment would produce NaN or Infinity");
+}
+
+static void command_hincrbyfloat(struct call *call)
+{
+    struct target target = {0};
+    long double sum = 0;
+    if (!sum_floats(call, &target, &sum)) {
+        return;
+    }
+    char digits[LONG_REAL_TEXT_SIZE];
+    struct slice text = long_real_format(sum, digits);
+    /* The result is logged, since another machine may round the sum differently. */
+    EFFECT(call, SLICE("HSET"), call->arguments[1], call->arguments[2], text);
+    struct expiry_notes notes;
+    expiry_notes_begin(&notes, call->arguments[1], effect_expiry_note, call);
+    expiry_notes_add(&notes, call->arguments[2], expiry_to_keep(&target));
+    expiry_notes_flush(&notes);
+    store(call, &target, text, "hincrbyfloat");
+    reply_bulk(call->reply, text);
+}
+
+/* With `shows_values`, each value is a reply. Returns how many there were. */
+static int64_t delete_fields(struct call *call, struct key *key, struct field_list fields,
+                             bool shows_values)
+{
+    int64_t deleted = 0;
+    for (size_t index = 0; index < fields.count; index++) {
+        struct slice name = field_name(call, fields, index);
+        struct field field;
+        if (shows_values ? reply_field(call, key, name, &field)
+                         : find_field(call, key, name, &field)) {
+            hash_remove(key_collection_slot(key), &field);
+            deleted++;
+        }
+    }
+    if (deleted) {
+        hash_changed(call, key, "hdel");
+        effect_on_fields(call, SLICE("HDEL"), fields);
+    }
+    return deleted;
+}
+
+static void command_hdel(struct call *call)
+{
+    struct key *key = NULL;
+    struct field_list fields = fields_to_the_end(call, 1);
+    if (lookup_hash(call, fields, &key)) {
+        reply_integer(call->reply, delete_fields(call, key, fields, false));
+    }
+}
+
+static void command_hgetdel(struct call *call)
+{
+    struct key *key = NULL;
+    struct field_list fields;
+    if (lookup_hash(call, NO_FIELDS, &key) && parse_field_list(call, &fields)) {
+        reply_array(call->reply, fields.count);
+        delete_fields(call, expire_named_fields(call, key, fields), fields, true);
+    }
+}
+
+static void command_hget(struct call *call)
+{
+    struct key *key = NULL;
+    struct field field;
+    if (lookup_hash(call, ONE_FIELD, &key)) {
+        reply_field(call, key, call->arguments[2], &field);
+    }
+}
+
+static void command_hmget(struct call *call)
+{
+    struct key *key = NULL;
+    if (!lookup_hash(call, fields_to_the_end(call, 1), &key)) {
+        return;
+    }
+    reply_array(call->reply, call->count - 2);
+    for (size_t index = 2; index < call->count; index++) {
+        struct field field;
+        reply_field(call, key, call->arguments[index], &field);
+    }
+}
+
+static void command_hexists(struct call *call)
+{
+    struct target target;
+    if (lookup_target(call, &target)) {
+        reply_integer(call->reply, target.exists);
+    }
+}
+
+static void command_hstrlen(struct call *call)
+{
+    struct target target;
+    if (lookup_target(call, &target)) {
+        reply_integer(call->reply, target.exists ? (int64_t)hash_value(&target.field).length : 0);
+    }
+}
+
+static void command_hlen(struct call *call)
+{
+    struct key *key = NULL;
+    if (lookup_hash(call, NO_FIELDS, &key)) {
+        reply_integer(call->reply, key ? (int64_t)collection_count(key_collection(key)) : 0);
+    }
+}
+
+struct listing {
+    struct call *call;
+    bool names;
+    bool values;
+    size_t count;
+};
+
+static void discount_if_expired(void *context, const struct element *element)
+{
+    struct listing *listing = context;
+    listing->count -= field_is_expired(listing->call, element->expiry);
+}
+
+static void list_field(void *context, const struct element *element)
+{
+    const struct listing *listing = context;
+    if (field_is_expired(listing->call, element->expiry)) {
+        return;
+    }
+    if (listing->names) {
+        reply_bulk(listing->call->reply, element->name);
+    }
+    if (listing->values) {
+        reply_bulk(listing->call->reply, element->value);
+    }
+}
+
+static void list_fields(struct listing listing)
+{
+    struct call *call = listing.call;
+    const struct collection *hash = NULL;
+    expire_all_fields(call);
+    if (!lookup_collection(call, call->arguments[1], KEY_HASH, &hash)) {
+        return;
+    }
+    listing.count = hash ? collection_count(hash) : 0;
+    if (hash && field_is_expired(call, hash_first_expiry(hash))) {
+        hash_kind.each(hash, discount_if_expired, &listing);
+    }
+    (listing.names && listing.values ? reply_map : reply_array)(call->reply, listing.count);
+    if (hash) {
+        hash_kind.each(hash, list_field, &listing);
+    }
+}
+
+static void command_hgetall(struct call *call)
+{
+    list_fields((struct listing){call, .names = true, .values = true});
+}
+
+static void command_hkeys(struct call *call)
+{
+    list_fields((struct listing){call, .names = true});
+}
+
+static void command_hvals(struct call *call)
+{
+    list_fields((struct listing){call, .values = true});
+}
+
+static void reply_value(struct reply *reply, const struct element *element)
+{
+    reply_bulk(reply, element->value);
+}
+
+static void command_hrandfield(struct call *call)
+{
+    expire_all_fields(call);
+    sample_collection(call, KEY_HASH, "withvalues", reply_value);
+}
+
+static void command_hscan(struct call *call)
+{
+    expire_some_fields(call);
+    scan_collection(call, KEY_HASH, reply_value);
+}
+
+enum {
+    FAST_READ = COMMAND_READONLY | COMMAND_FAST,
+    FAST_WRITE = COMMAND_WRITE | COMMAND_FAST,
+    GROWS = FAST_WRITE | COMMAND_DENYOOM,
+    READS = KEY_ACCESS_READ,
+    UPDATES = KEY_ACCESS_UPDATE,
+};
+
+#define FIELDS "<FIELDS numfields field ...>"
+#define CONDITION_AND_FIELDS "[NX|XX|GT|LT] " FIELDS
+#define TIMES "EX seconds|PX milliseconds|EXAT unix-time-seconds|PXAT unix-time-milliseconds"
+
+/* clang-format off */
+static const struct command commands[] = {
+    {"hdel", -3, FAST_WRITE, {1, 1, 1, KEY_ACCESS_DELETE}, command_hdel,
+     "key field ...", "Removes fields from a hash."},
+    {"hexists", 3, FAST_READ, {1, 1, 1}, command_hexists,
+     "key field", "Says whether a hash has a field."},
+    {"hexpire", -6, FAST_WRITE, {1, 1, 1, UPDATES}, command_hexpire,
+     "key seconds " CONDITION_AND_FIELDS, "Makes fields expire after some seconds."},
+    {"hexpireat", -6, FAST_WRITE, {1, 1, 1, UPDATES}, command_hexpireat,
+     "key unix-time-seconds " CONDITION_AND_FIELDS, "Makes fields expire at a time in seconds."},
+    {"hexpiretime", -5, FAST_READ, {1, 1, 1, READS}, command_hexpiretime,
+     "key " FIELDS, "Gives the times at which fields expire, in seconds."},
+    {"hget", 3, FAST_READ, {1, 1, 1, READS}, command_hget,
+     "key field", "Gives the value of a field."},
+    {"hgetall", 2, COMMAND_READONLY, {1, 1, 1, READS}, command_hgetall,
+     "key", "Lists the fields of a hash with their values."},
+    {"hgetdel", -5, FAST_WRITE, {1, 1, 1, READS | KEY_ACCESS_DELETE}, command_hgetdel,
+     "key " FIELDS, "Removes fields, and returns their values."},
+    {"hgetex", -5, FAST_WRITE, {1, 1, 1, READS | UPDATES}, command_hgetex,
+     "key [" TIMES "|PERSIST] " FIELDS, "Gives the values of fields, and changes their expiry."},
+    {"hincrby", 4, GROWS, {1, 1, 1, READS | UPDATES}, command_hincrby,
+     "key field increment", "Adds an integer to the value of a field."},
+    {"hincrbyfloat", 4, GROWS, {1, 1, 1, READS | UPDATES}, command_hincrbyfloat,
+     "key field increment", "Adds a floating-point number to the value of a field."},
+    {"hkeys", 2, COMMAND_READONLY, {1, 1, 1, READS}, command_hkeys,
+     "key", "Lists the fields of a hash."},
+    {"hlen", 2, FAST_READ, {1, 1, 1}, command_hlen,
+     "key", "Counts the fields of a hash."},
+    {"hmget", -3, FAST_READ, {1, 1, 1, READS}, command_hmget,
+     "key field ...", "Gives the values of fields."},
+    {"hmset", -4, GROWS, {1, 1, 1, UPDATES}, command_hmset,
+     "key <field value> ...", "As HSET, but replies OK."},
+    {"hpersist", -5, FAST_WRITE, {1, 1, 1, UPDATES}, command_hpersist,
+     "key " FIELDS, "Removes the expiry of fields."},
+    {"hpexpire", -6, FAST_WRITE, {1, 1, 1, UPDATES}, command_hpexpire,
+     "key milliseconds " CONDITION_AND_FIELDS, "Makes fields expire after some milliseconds."},
+    {"hpexpireat", -6, FAST_WRITE, {1, 1, 1, UPDATES}, command_hpexpireat,
+     "key unix-time-milliseconds " CONDITION_AND_FIELDS,
+     "Makes fields expire at a time in milliseconds."},
+    {"hpexpiretime", -5, FAST_READ, {1, 1, 1, READS}, command_hpexpiretime,
+     "key " FIELDS, "Gives the times at which fields expire, in milliseconds."},
+    {"hpttl", -5, FAST_READ, {1, 1, 1, READS}, command_hpttl,
+     "key " FIELDS, "Gives the milliseconds that fields have left."},
+    {"hrandfield", -2, COMMAND_READONLY, {1, 1, 1, READS}, command_hrandfield,
+     "key [count [WITHVALUES]]", "Picks fields at random. A negative count allows repeats."},
+    {"hscan", -3, COMMAND_READONLY, {1, 1, 1, READS}, command_hscan,
+     "key cursor [MATCH pattern] [COUNT count] [NOVALUES]",
+     "Lists the fields of a hash a few at a time."},
+    {"hset", -4, GROWS, {1, 1, 1, UPDATES}, command_hset,
+     "key <field value> ...", "Sets fields, and removes any expiry that they had."},
+    {"hsetex", -6, GROWS, {1, 1, 1, UPDATES}, command_hsetex,
+     "key [FNX|FXX] [" TIMES "|KEEPTTL] <FIELDS numfields <field value> ...>",
+     "Sets fields and their expiry."},
+    {"hsetnx", 4, GROWS, {1, 1, 1, KEY_ACCESS_INSERT}, command_hsetnx,
+     "key field value", "Sets a field unless it exists."},
+    {"hstrlen", 3, FAST_READ, {1, 1, 1}, command_hstrlen,
+     "key field", "Gives the length of a field's value."},
+    {"httl", -5, FAST_READ, {1, 1, 1, READS}, command_httl,
+     "key " FIELDS, "Gives the seconds that fields have left."},
+    {"hvals", 2, COMMAND_READONLY, {1, 1, 1, READS}, command_hvals,
+     "key", "Lists the values of a hash."},
+    {0},
+};
+/* clang-format on */
+
+const struct command_family hash_family = {"hash", commands};

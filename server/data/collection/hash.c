@@ -1,0 +1,394 @@
+#include "server/data/collection/hash.h"
+
+#include "proto/invariant.h"
+#include "proto/memory.h"
+#include "server/data/collection/hash_table.h"
+#include "server/data/collection/strip.h"
+
+enum form {
+    FORM_PAIRS, /* A strip of items: each name, then its value. */
+    FORM_TIMED, /* The earliest expiry in eight bytes; then each name, value and expiry. */
+    FORM_TABLE,
+};
+
+enum {
+    MOST_FIELDS = 512,
+    LONGEST_ITEM = 64,
+};
+
+static struct strip *strip_of(const struct collection *hash)
+{
+    return (struct strip *)hash;
+}
+
+static struct hash_table *table_of(const struct collection *hash)
+{
+    return (struct hash_table *)hash;
+}
+
+static bool is_timed(const struct strip *strip)
+{
+    return strip->head.form == FORM_TIMED;
+}
+
+static const char *first_field(const struct strip *strip)
+{
+    return strip->bytes + (is_timed(strip) ? sizeof(int64_t) : 0);
+}
+
+static const char *after(const char *item)
+{
+    return item + item_size(item);
+}
+
+static const char *next_field(const struct strip *strip, const char *at)
+{
+    at = after(after(at));
+    return is_timed(strip) ? after(at) : at;
+}
+
+static int64_t expiry_at(const struct strip *strip, const char *at)
+{
+    return is_timed(strip) ? item_integer(after(after(at))) : NO_EXPIRY;
+}
+
+/* As unsigned numbers, NO_EXPIRY is later than any time. */
+static bool is_earlier(int64_t expiry, int64_t other)
+{
+    return (uint64_t)expiry < (uint64_t)other;
+}
+
+int64_t hash_first_expiry(const struct collection *hash)
+{
+    int64_t first = NO_EXPIRY;
+    if (hash->form == FORM_TIMED) {
+        memcpy(&first, strip_of(hash)->bytes, sizeof first);
+    } else if (hash->form == FORM_TABLE && table_of(hash)->expiries.count) {
+        first = deadlines_first(&table_of(hash)->expiries)->at;
+    }
+    return first;
+}
+
+/* No field expires before `bound`. */
+static void find_first_expiry(struct strip *strip, int64_t bound)
+{
+    int64_t first = NO_EXPIRY;
+    const char *end = strip->bytes + strip->length;
+    for (const char *at = first_field(strip); at < end && first != bound;) {
+        at = after(after(at));
+        first = is_earlier(item_integer(at), first) ? item_integer(at) : first;
+        at = after(at);
+    }
+    memcpy(strip->bytes, &first, sizeof first);
+}
+
+static void expiry_changed(struct strip *strip, int64_t old, int64_t expiry)
+{
+    int64_t first = hash_first_expiry(&strip->head);
+    if (is_earlier(expiry, first)) {
+        memcpy(strip->bytes, &expiry, sizeof expiry);
+    } else if (old == first && old != expiry) {
+        find_first_expiry(strip, first);
+    }
+}
+
+bool hash_find(const struct collection *hash, struct slice name, struct field *out)
+{
+    *out = (struct field){.name = name, .expiry = NO_EXPIRY};
+    if (hash && hash->form == FORM_TABLE) {
+        out->node = hash_node_of(table_find(&table_of(hash)->fields, name));
+        out->found = out->node != NULL;
+        out->expiry = out->node ? hash_node_expiry(out->node) : NO_EXPIRY;
+    } else if (hash && name.length <= LONGEST_ITEM) {
+        const struct strip *strip = strip_of(hash);
+        const char *end = strip->bytes + strip->length;
+        const char *at = first_field(strip);
+        struct item item;
+        item_pack(&item, name);
+        while (at < end && !item_equals(at, &item)) {
+            at = next_field(strip, at);
+        }
+        if (at < end) {
+            out->found = true;
+            out->offset = (size_t)(at - strip->bytes);
+            out->packed_value = at + item.size;
+            out->expiry = expiry_at(strip, at);
+        }
+    }
+    return out->found;
+}
+
+struct slice hash_value(struct field *field)
+{
+    INVARIANT(field->found);
+    return field->node ? hash_node_element(field->node).value
+                       : item_text(field->packed_value, field->digits);
+}
+
+struct walk {
+    element_visitor *visit;
+    void *context;
+};
+
+static void visit_node(void *context, struct table_node *link)
+{
+    const struct walk *walk = context;
+    struct element element = hash_node_element(hash_node_of(link));
+    walk->visit(walk->context, &element);
+}
+
+static void visit_packed(const struct strip *strip, const char *at, struct walk walk)
+{
+    char digits[2][NUMBER_TEXT_SIZE];
+    walk.visit(walk.context,
+               &(struct element){item_text(at, digits[0]), item_text(after(at), digits[1]),
+                                 expiry_at(strip, at)});
+}
+
+static void hash_each(const struct collection *hash, element_visitor *visit, void *context)
+{
+    struct walk walk = {visit, context};
+    if (hash->form == FORM_TABLE) {
+        table_each(&table_of(hash)->fields, visit_node, &walk);
+        return;
+    }
+    const struct strip *strip = strip_of(hash);
+    const char *end = strip->bytes + strip->length;
+    for (const char *at = first_field(strip); at < end; at = next_field(strip, at)) {
+        visit_packed(strip, at, walk);
+    }
+}
+
+static void move_to_table(void *table, const struct element *element)
+{
+    hash_table_put(table, NULL, element);
+}
+
+static void become_table(struct collection **hash, struct field *field)
+{
+    struct hash_table *table = hash_table_new((struct collection){KEY_HASH, FORM_TABLE});
+    hash_each(*hash, move_to_table, table);
+    memory_free(*hash);
+    *hash = &table->head;
+    hash_find(*hash, field->name, field);
+}
+
+static void become_timed(struct collection **hash, struct field *field)
+{
+    const struct strip *old = strip_of(*hash);
+    struct strip *strip = strip_new(KEY_HASH, FORM_TIMED);
+    struct item none;
+    int64_t first = NO_EXPIRY;
+    item_pack_integer(&none, NO_EXPIRY);
+    char *out = strip_splice(&strip, 0, 0, sizeof first + old->length + old->count * none.size);
+    out = mempcpy(out, &first, sizeof first);
+    for (const char *at = old->bytes; at < old->bytes + old->length; at = next_field(old, at)) {
+        out = mempcpy(out, at, (size_t)(next_field(old, at) - at));
+        out = mempcpy(out, none.bytes, none.size);
+    }
+    strip->count = old->count;
+    memory_free(*hash);
+    *hash = &strip->head;
+    hash_find(*hash, field->name, field);
+}
+
+static void put_packed(struct collection **hash, struct field *field, const struct item *value,
+                       int64_t expiry)
+{
+    if (expiry != NO_EXPIRY && (*hash)->form == FORM_PAIRS) {
+        become_timed(hash, field);
+    }
+    struct strip *strip = strip_of(*hash);
+    struct item name;
+    struct item time;
+    name.size = time.size = 0;
+    size_t offset = strip->length;
+    size_t removed = 0;
+    if (field->found) {
+        offset = (size_t)(field->packed_value - strip->bytes);
+        removed = (size_t)(next_field(strip, strip->bytes + field->offset) - field->packed_value);
+    } else {
+        item_pack(&name, field->name);
+        strip->count++;
+    }
+    if (is_timed(strip)) {
+        item_pack_integer(&time, expiry);
+    }
+    char *out = strip_splice(&strip, offset, removed, name.size + value->size + time.size);
+    out = mempcpy(out, name.bytes, name.size);
+    out = mempcpy(out, value->bytes, value->size);
+    if (is_timed(strip)) {
+        memcpy(out, time.bytes, time.size);
+        expiry_changed(strip, field->expiry, expiry);
+    }
+    *hash = &strip->head;
+}
+
+void hash_put(struct collection **hash, struct field *field, struct slice value, int64_t expiry)
+{
+    if ((*hash)->form != FORM_TABLE) {
+        if (field->name.length <= LONGEST_ITEM && value.length <= LONGEST_ITEM &&
+            (field->found || strip_of(*hash)->count < MOST_FIELDS)) {
+            struct item item;
+            item_pack(&item, value);
+            put_packed(hash, field, &item, expiry);
+            return;
+        }
+        become_table(hash, field);
+    }
+    hash_table_put(table_of(*hash), field->node, &(struct element){field->name, value, expiry});
+}
+
+void hash_set_expiry(struct collection **hash, struct field *field, int64_t expiry)
+{
+    INVARIANT(field->found);
+    if (field->node) {
+        hash_table_put(table_of(*hash), field->node,
+                       &(struct element){field->name, hash_value(field), expiry});
+        return;
+    }
+    struct item value;
+    value.size = item_size(field->packed_value);
+    memcpy(value.bytes, field->packed_value, value.size);
+    put_packed(hash, field, &value, expiry);
+}
+
+static void remove_packed(struct strip **strip, size_t offset)
+{
+    const char *at = (*strip)->bytes + offset;
+    strip_splice(strip, offset, (size_t)(next_field(*strip, at) - at), 0);
+    (*strip)->count--;
+}
+
+void hash_remove(struct collection **hash, struct field *field)
+{
+    INVARIANT(field->found);
+    if (field->node) {
+        hash_table_remove(table_of(*hash), field->node);
+        return;
+    }
+    struct strip *strip = strip_of(*hash);
+    remove_packed(&strip, field->offset);
+    expiry_changed(strip, field->expiry, NO_EXPIRY);
+    *hash = &strip->head;
+}
+
+static size_t remove_expired_packed(struct collection **hash, int64_t now_ms, size_t most,
+                                    struct walk walk)
+{
+    struct strip *strip = strip_of(*hash);
+    size_t count = 0;
+    for (size_t offset = sizeof(int64_t); count < most && offset < strip->length;) {
+        const char *at = strip->bytes + offset;
+        if (is_earlier(expiry_at(strip, at), now_ms)) {
+            visit_packed(strip, at, walk);
+            remove_packed(&strip, offset);
+            count++;
+        } else {
+            offset = (size_t)(next_field(strip, at) - strip->bytes);
+        }
+    }
+    *hash = &strip->head;
+    find_first_expiry(strip, hash_first_expiry(*hash));
+    return count;
+}
+
+size_t hash_remove_expired(struct collection **hash, int64_t now_ms, size_t most,
+                           element_visitor *visit, void *context)
+{
+    if (!is_earlier(hash_first_expiry(*hash), now_ms)) {
+        return 0;
+    }
+    if ((*hash)->form == FORM_TIMED) {
+        return remove_expired_packed(hash, now_ms, most, (struct walk){visit, context});
+    }
+    size_t count = 0;
+    for (; count < most && is_earlier(hash_first_expiry(*hash), now_ms); count++) {
+        struct hash_node *node = hash_table_first_to_expire(table_of(*hash));
+        struct element element = hash_node_element(node);
+        visit(context, &element);
+        hash_table_remove(table_of(*hash), node);
+    }
+    return count;
+}
+
+static struct collection *hash_make(void)
+{
+    return &strip_new(KEY_HASH, FORM_PAIRS)->head;
+}
+
+static bool hash_add(struct collection **hash, const struct element *element)
+{
+    struct field field;
+    if (hash_find(*hash, element->name, &field)) {
+        return false;
+    }
+    hash_put(hash, &field, element->value, element->expiry);
+    return true;
+}
+
+static bool hash_free_some(struct collection *hash, size_t *budget)
+{
+    if (hash->form == FORM_TABLE) {
+        return hash_table_free_some(table_of(hash), budget);
+    }
+    memory_free(hash);
+    return true;
+}
+
+static size_t hash_count(const struct collection *hash)
+{
+    return hash->form == FORM_TABLE ? table_of(hash)->fields.count : strip_of(hash)->count;
+}
+
+static size_t hash_memory(const struct collection *hash)
+{
+    return hash->form == FORM_TABLE ? hash_table_memory(table_of(hash)) : memory_size(hash);
+}
+
+static const char *hash_encoding(const struct collection *hash)
+{
+    static const char *const names[] = {"listpack", "listpackex", "hashtable"};
+    return names[hash->form];
+}
+
+static uint64_t hash_scan(const struct collection *hash, uint64_t cursor, element_visitor *visit,
+                          void *context)
+{
+    if (hash->form == FORM_TABLE) {
+        return table_scan(&table_of(hash)->fields, cursor, visit_node,
+                          &(struct walk){visit, context});
+    }
+    hash_each(hash, visit, context);
+    return 0;
+}
+
+static void hash_draw(const struct collection *hash, struct random *random, element_visitor *visit,
+                      void *context)
+{
+    struct walk walk = {visit, context};
+    INVARIANT(hash_count(hash) > 0);
+    if (hash->form == FORM_TABLE) {
+        visit_node(&walk, table_random(&table_of(hash)->fields, random));
+        return;
+    }
+    const struct strip *strip = strip_of(hash);
+    const char *at = first_field(strip);
+    for (size_t index = random_below(random, strip->count); index; index--) {
+        at = next_field(strip, at);
+    }
+    visit_packed(strip, at, walk);
+}
+
+const struct collection_kind hash_kind = {
+    .make = hash_make,
+    .add = hash_add,
+    .free_some = hash_free_some,
+    .count = hash_count,
+    .each = hash_each,
+    .memory = hash_memory,
+    .encoding = hash_encoding,
+    .scan = hash_scan,
+    .draw = hash_draw,
+    .first_expiry = hash_first_expiry,
+};
