@@ -37,7 +37,7 @@ struct algebra {
     enum operation operation;
     enum outcome outcome;
     enum aggregate aggregate;
-    bool has_new_option; /* AGGREGATE COUNT, which Redis 7.0 refuses even if another follows. */
+    bool logs_result; /* A peer might refuse the request: Redis 7.0 has no AGGREGATE COUNT. */
     bool with_scores;
     uint64_t limit; /* 0 is none. */
     struct operand *operands;
@@ -70,6 +70,7 @@ static bool parse_weights(struct call *call, const struct slice *weights, struct
         if (!real_parse(weights[index], &algebra->operands[index].weight)) {
             return call_error(call, "ERR weight value is not a float");
         }
+        algebra->logs_result |= !score_is_portable(weights[index]);
     }
     return true;
 }
@@ -100,7 +101,7 @@ static bool parse_options(struct call *call, size_t first, struct algebra *algeb
             index += algebra->count;
         } else if (combines && index + 1 < call->count && slice_is(word, "aggregate")) {
             is_valid = parse_aggregate(call, call->arguments[++index], &algebra->aggregate);
-            algebra->has_new_option |= algebra->aggregate == AGGREGATE_COUNT;
+            algebra->logs_result |= algebra->aggregate == AGGREGATE_COUNT;
         } else if (algebra->outcome == LISTED && slice_is(word, "withscores")) {
             algebra->with_scores = true;
         } else {
@@ -288,7 +289,7 @@ static void answer(struct call *call, struct algebra *algebra)
                             usual_shape(call->reply, algebra->with_scores));
         collection_free(result);
     } else if (store_collection(call, call->arguments[1], result, call->command->name)) {
-        if (algebra->has_new_option) {
+        if (algebra->logs_result) {
             effect_whole_sorted_set(call, call->arguments[1], count ? result : NULL);
         } else {
             effect_as_sent(call);

@@ -153,8 +153,19 @@ static void count_range(struct call *call, enum measure measure)
     }
 }
 
-/* Among unequal scores, what a range of names takes depends on how a server has laid the set out.
- * So a write is logged with the ranks that it took here. */
+/* Whether any replica would find the same members between these ends. Among unequal scores, what a
+ * range of names takes depends on how a server has laid the set out. */
+static bool is_portable(enum measure measure, const struct slice *ends)
+{
+    for (size_t index = 0; measure == BY_SCORE && index < 2; index++) {
+        bool excludes = slice_starts_with(ends[index], SLICE("("));
+        if (!score_is_portable(slice_after(ends[index], excludes))) {
+            return false;
+        }
+    }
+    return measure != BY_NAME;
+}
+
 static void log_by_rank(struct call *call, struct slice command, size_t key_count,
                         struct rank_span span)
 {
@@ -178,7 +189,7 @@ static void remove_range(struct call *call, enum measure measure, const char *ev
     }
     sorted_set_remove_span(key_collection_slot(key), span);
     collection_changed(call, key, event);
-    if (measure == BY_NAME) {
+    if (!is_portable(measure, call->arguments + 2)) {
         log_by_rank(call, SLICE("ZREMRANGEBYRANK"), 1, span);
     } else {
         effect_as_sent(call);
@@ -207,7 +218,7 @@ void command_zrangestore(struct call *call)
     }
     if (!span_size(span)) {
         EFFECT(call, SLICE("DEL"), call->arguments[1]);
-    } else if (range.measure == BY_NAME) {
+    } else if (!is_portable(range.measure, call->arguments + 3)) {
         log_by_rank(call, SLICE("ZRANGESTORE"), 2, span);
     } else {
         effect_as_sent(call);

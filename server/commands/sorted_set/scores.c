@@ -50,6 +50,17 @@ void reply_members_array(struct reply *reply, const struct collection *set, stru
     reply_members_bare(reply, set, span, backwards, shape);
 }
 
+bool score_is_portable(struct slice text)
+{
+    for (size_t index = 0; index < text.length; index++) {
+        char byte = text.data[index];
+        if ((byte < '0' || byte > '9') && byte != '.' && byte != '-') {
+            return slice_is(text, "-inf") || slice_is(text, "+inf") || slice_is(text, "inf");
+        }
+    }
+    return text.length > 0 && text.length <= REAL_TEXT_SIZE;
+}
+
 static void log_member(void *call, const struct element *element)
 {
     char digits[REAL_TEXT_SIZE];

@@ -23,5 +23,9 @@ void reply_members_bare(struct reply *reply, const struct collection *set, struc
 void reply_members_array(struct reply *reply, const struct collection *set, struct rank_span span,
                          bool backwards, enum member_shape shape);
 
+/* Whether every peer reads this valid score as we do. Valkey refuses hexadecimal, for one, so only
+ * the plainest spellings are logged as they were sent. */
+bool score_is_portable(struct slice text);
+
 /* Logs that `name` now holds exactly `set`, for a result that a replica could not work out. */
 void effect_whole_sorted_set(struct call *call, struct slice name, const struct collection *set);

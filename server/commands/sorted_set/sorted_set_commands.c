@@ -97,6 +97,27 @@ static bool add_pair(struct collection **set, struct slice name, struct addition
     return true;
 }
 
+static void log_addition(struct call *call, size_t first)
+{
+    size_t index = first;
+    while (index < call->count && score_is_portable(call->arguments[index])) {
+        index += 2;
+    }
+    if (index == call->count) {
+        effect_as_sent(call);
+        return;
+    }
+    effect_begin(call, call->count);
+    effect_copy_arguments(call, 0, index);
+    for (; index < call->count; index += 2) {
+        char digits[REAL_TEXT_SIZE];
+        double score = 0;
+        real_parse(call->arguments[index], &score);
+        effect_argument(call, real_format(score, digits));
+        effect_argument(call, call->arguments[index + 1]);
+    }
+}
+
 static void add(struct call *call, struct addition addition)
 {
     struct key *key = NULL;
@@ -118,7 +139,7 @@ static void add(struct call *call, struct addition addition)
     }
     if (addition.changed) {
         collection_changed(call, key, addition.increments ? "zincr" : "zadd");
-        effect_as_sent(call);
+        log_addition(call, addition.first);
     }
     if (!addition.increments) {
         reply_integer(call->reply, addition.counts_changes ? addition.changed : addition.added);
