@@ -15,6 +15,14 @@
 #include "server/process.h"
 #include "server/storage/background.h"
 #include "server/storage/local_disk.h"
+#include "server/tls_settings.h"
+
+enum port_kind {
+    PORT_PLAIN,
+    PORT_TLS,
+    PORT_SENTINEL,
+    PORT_KINDS,
+};
 
 struct event_loop {
     uv_loop_t loop;
@@ -23,9 +31,10 @@ struct event_loop {
     uv_signal_t signals[2];
     struct services services;
     struct settings_store store;
-    struct listeners *listeners;
-    struct listeners *sentinel_listeners;
+    struct listeners *listeners[PORT_KINDS];
+    bool listening;
     struct buffer listening_on; /* The settings that `listeners` was opened with. */
+    uint64_t tls_loaded;        /* The `tls_generation` of the certificates in use. */
 };
 
 static void on_accepted(void *context, struct connection *connection)
@@ -42,48 +51,63 @@ static void on_sentinel_accepted(void *context, struct connection *connection)
 
 static void close_listeners(struct event_loop *server)
 {
-    listeners_close(server->listeners);
-    listeners_close(server->sentinel_listeners);
-    server->listeners = server->sentinel_listeners = NULL;
+    for (size_t kind = 0; kind < PORT_KINDS; kind++) {
+        listeners_close(server->listeners[kind]);
+        server->listeners[kind] = NULL;
+    }
+    server->listening = false;
 }
 
-/* Both ports or neither. */
+/* All the ports or none. */
 static void open_listeners(struct event_loop *server, struct failure *failure)
 {
     const struct settings *settings = server->services.settings;
-    struct network *network = server->services.network;
-    struct listen_options options = {settings->bind, settings->bind_count, (int)settings->port,
-                                     (int)settings->tcp_backlog, "--port"};
-    server->listeners =
-        listeners_open(&server->loop, network, &options, on_accepted, server, failure);
-    if (!server->listeners || !settings->sentinel_port) {
-        return;
+    const struct {
+        int64_t number;
+        const char *flag;
+        bool tls;
+        connection_acceptor *accept;
+    } ports[PORT_KINDS] = {
+        [PORT_PLAIN] = {settings->port, "--port", false, on_accepted},
+        [PORT_TLS] = {settings->tls_port, "--tls-port", true, on_accepted},
+        /* Sentinel clients use TLS for Sentinels and for the addresses that those give, or not. */
+        [PORT_SENTINEL] = {settings->sentinel_port, "--sentinel-port", settings->tls_replication,
+                           on_sentinel_accepted},
+    };
+    for (size_t kind = 0; kind < PORT_KINDS; kind++) {
+        if (!ports[kind].number) {
+            continue;
+        }
+        struct listen_options options = {settings->bind,          settings->bind_count,
+                                         (int)ports[kind].number, (int)settings->tcp_backlog,
+                                         ports[kind].flag,        ports[kind].tls};
+        server->listeners[kind] = listeners_open(&server->loop, server->services.network, &options,
+                                                 ports[kind].accept, server, failure);
+        if (!server->listeners[kind]) {
+            close_listeners(server);
+            return;
+        }
     }
-    options.port = (int)settings->sentinel_port;
-    options.port_flag = "--sentinel-port";
-    server->sentinel_listeners =
-        listeners_open(&server->loop, network, &options, on_sentinel_accepted, server, failure);
-    if (!server->sentinel_listeners) {
-        close_listeners(server);
-    }
+    server->listening = true;
 }
 
 static bool listen_as_set(struct event_loop *server, struct failure *failure)
 {
     const struct settings *settings = server->services.settings;
     struct buffer wanted = {0};
-    buffer_format(&wanted, "%d", (int)settings->port);
+    buffer_format(&wanted, "%d %d %d", (int)settings->port, (int)settings->tls_port,
+                  settings->sentinel_port && settings->tls_replication);
     for (size_t index = 0; index < settings->bind_count; index++) {
         buffer_format(&wanted, " %s", settings->bind[index]);
     }
-    if (!server->listeners ||
+    if (!server->listening ||
         !slice_equal(buffer_slice(&wanted), buffer_slice(&server->listening_on))) {
         close_listeners(server);
         open_listeners(server, failure);
     }
     buffer_free(&server->listening_on);
     server->listening_on = wanted;
-    return server->listeners != NULL;
+    return server->listening;
 }
 
 static bool open_disk(struct services *services, struct failure *failure)
@@ -102,10 +126,8 @@ static bool find_own_member(struct services *services, struct failure *failure)
 {
     const struct settings *settings = services->settings;
     struct members members;
-    struct own_address own = {
-        settings->replica_announce_ip,
-        (int)(settings->replica_announce_port ? settings->replica_announce_port : settings->port),
-        settings->bind, settings->bind_count};
+    struct own_address own = {settings->replica_announce_ip, (int)settings_announced_port(settings),
+                              settings->bind, settings->bind_count};
     return !settings->members[0] ||
            (members_parse(slice_of(settings->members), &members, failure) &&
             own_address_find(&own, &members, &services->member_index, failure));
@@ -131,9 +153,8 @@ static bool keeps_member_port(const struct services *services, struct failure *f
         return true;
     }
     int listed = member_view(services->member).members->addresses[services->member_index].port;
-    int64_t port =
-        settings->replica_announce_port ? settings->replica_announce_port : settings->port;
-    return port == listed || fail(failure, "this node is in members with the port %d", listed);
+    return settings_announced_port(settings) == listed ||
+           fail(failure, "this node is in members with the port %d", listed);
 }
 
 static bool apply_settings(struct event_loop *server, struct failure *failure)
@@ -147,8 +168,21 @@ static bool apply_settings(struct event_loop *server, struct failure *failure)
 static bool on_settings_changed(void *context, struct failure *failure)
 {
     struct event_loop *server = context;
-    return services_check_settings(server->services.settings, failure) &&
-           apply_settings(server, failure);
+    const struct settings *settings = server->services.settings;
+    bool reloads = settings->tls_generation != server->tls_loaded;
+    struct tls_context *tls = NULL;
+    if (!services_check_settings(settings, failure) ||
+        (reloads && !tls_settings_load(settings, true, &tls, failure)) ||
+        !apply_settings(server, failure)) {
+        tls_context_free(tls);
+        return false;
+    }
+    /* Last, because the files that the old certificates came from may be gone. */
+    if (reloads) {
+        network_use_tls(server->services.network, tls);
+        server->tls_loaded = settings->tls_generation;
+    }
+    return true;
 }
 
 static void stop(struct event_loop *server)
@@ -171,6 +205,7 @@ static void on_alarm(uv_timer_t *timer)
 static void on_before_waiting(uv_prepare_t *prepare)
 {
     struct event_loop *server = CONTAINER_OF(prepare, struct event_loop, before_waiting);
+    network_expire_handshakes(server->services.network);
     int64_t wait_ms = services_turn(&server->services);
     if (wait_ms == SERVICES_FINISHED) {
         stop(server);
@@ -202,6 +237,15 @@ static bool start(struct event_loop *server, struct failure *failure)
         status = uv_signal_start(&server->signals[index], on_signal, numbers[index]);
     }
     return status == 0 || fail(failure, "cannot catch signals: %s", uv_strerror(status));
+}
+
+/* Before anything is dialled. */
+static bool start_tls(struct services *services, struct failure *failure)
+{
+    struct tls_context *tls = NULL;
+    bool loaded = tls_settings_load(services->settings, false, &tls, failure);
+    network_use_tls(services->network, tls);
+    return loaded;
 }
 
 static int initialize_handles(struct event_loop *server)
@@ -236,7 +280,8 @@ bool event_loop_run(struct config *config, struct random random, struct failure 
         .background = background_new(&server.loop),
     };
     if (!services_check_settings(server.services.settings, failure) ||
-        !find_own_member(&server.services, failure) || !open_disk(&server.services, failure)) {
+        !start_tls(&server.services, failure) || !find_own_member(&server.services, failure) ||
+        !open_disk(&server.services, failure)) {
         return false;
     }
     bool started = start(&server, failure);

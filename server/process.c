@@ -181,7 +181,12 @@ void process_report_ready(const struct settings *settings)
     if (settings->pidfile[0]) {
         write_pid_file(settings->pidfile);
     }
-    log_notice("Ready to accept connections on port %" PRId64, settings->port);
+    if (settings->port) {
+        log_notice("Ready to accept connections on port %" PRId64, settings->port);
+    }
+    if (settings->tls_port) {
+        log_notice("Ready to accept TLS connections on port %" PRId64, settings->tls_port);
+    }
     if (waiting_parent >= 0) {
         leave_terminal();
     }

@@ -131,6 +131,7 @@ static enum outcome run(const struct invocation *invocation)
         (to && !target_parse(to, &handover.to, &failure))) {
         return complain("%s", failure.message);
     }
+    handover.to.tls |= handover.from.tls;
     if (!handover.to.password[0]) {
         memcpy(handover.to.user, handover.from.user, sizeof handover.to.user);
         memcpy(handover.to.password, handover.from.password, sizeof handover.to.password);

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "deploy/ctl/output.h"
+#include "deploy/ctl/security.h"
 #include "deploy/ctl/subcommand.h"
 #include "deploy/ctl/waiting.h"
 #include "proto/invariant.h"
@@ -16,7 +17,8 @@ static const struct subcommand *const subcommands[] = {
 
 static const char common_help[] =
     "An address is host:port, or redis://[[user]:password@]host[:port]. WEIR_PASSWORD gives a\n"
-    "password to those that have none. --json prints JSON instead of text.\n"
+    "password to those that have none. rediss:// is TLS, and so is host:port with a TLS option.\n"
+    "--json prints JSON instead of text.\n"
     "The exit status is 0 for a pass, 1 for a finding, and 2 for a wrong call or an unreachable\n"
     "target.\n";
 
@@ -37,14 +39,28 @@ static enum outcome print_overview(void)
     return OUTCOME_PASS;
 }
 
+/* The others make their own servers, which are plain. */
+static bool speaks_tls(const struct subcommand *subcommand)
+{
+    return !subcommand->internal && subcommand != &cluster_up_subcommand &&
+           subcommand != &cluster_down_subcommand && subcommand != &drill_subcommand;
+}
+
+static void print_option(const struct ctl_option *option)
+{
+    print("  --%s %-*s %s\n", option->name, 18 - (int)strlen(option->name),
+          option->value ? option->value : "", option->help);
+}
+
 static enum outcome print_help(const struct subcommand *subcommand)
 {
     print("Usage: weirctl %s %s [OPTION...]\n\n%s\n%s\n", subcommand->name, subcommand->operands,
           subcommand->summary, subcommand->details);
     for (size_t index = 0; index < MOST_OPTIONS && subcommand->options[index].name; index++) {
-        const struct ctl_option *option = &subcommand->options[index];
-        print("  --%s %-*s %s\n", option->name, 18 - (int)strlen(option->name),
-              option->value ? option->value : "", option->help);
+        print_option(&subcommand->options[index]);
+    }
+    for (size_t index = 0; speaks_tls(subcommand) && index < SECURITY_OPTION_COUNT; index++) {
+        print_option(&security_options[index]);
     }
     print("\n%s\nExamples:\n%s", common_help, subcommand->examples);
     return OUTCOME_PASS;
@@ -80,21 +96,33 @@ bool option_number(const struct invocation *invocation, const char *name, int64_
     return false;
 }
 
+static const struct ctl_option *find_security_option(const struct subcommand *subcommand,
+                                                     struct slice name)
+{
+    for (size_t index = 0; speaks_tls(subcommand) && index < SECURITY_OPTION_COUNT; index++) {
+        if (slice_equal(name, slice_of(security_options[index].name))) {
+            return &security_options[index];
+        }
+    }
+    return NULL;
+}
+
 /* Takes one or two of `words`, which ends with NULL. */
 static bool take_option(struct invocation *invocation, char ***words)
 {
     const struct subcommand *subcommand = invocation->subcommand;
     const char *word = *(*words)++;
     size_t length = strcspn(word, "=");
-    size_t index = length > 2 && word[1] == '-'
-                       ? find_option(subcommand, (struct slice){word + 2, length - 2})
-                       : MOST_OPTIONS;
-    if (index == MOST_OPTIONS) {
+    struct slice name =
+        length > 2 && word[1] == '-' ? (struct slice){word + 2, length - 2} : SLICE("");
+    size_t index = find_option(subcommand, name);
+    const struct ctl_option *option =
+        index < MOST_OPTIONS ? &subcommand->options[index] : find_security_option(subcommand, name);
+    if (!option) {
         complain("%s has no option '%.*s'; see weirctl %s --help", subcommand->name, (int)length,
                  word, subcommand->name);
         return false;
     }
-    const struct ctl_option *option = &subcommand->options[index];
     const char *value = word[length] ? word + length + 1 : NULL;
     if (option->value && !value && **words) {
         value = *(*words)++;
@@ -103,7 +131,11 @@ static bool take_option(struct invocation *invocation, char ***words)
         complain("--%s %s", option->name, value ? "takes no value" : "needs a value");
         return false;
     }
-    invocation->values[index] = value ? value : "";
+    if (index < MOST_OPTIONS) {
+        invocation->values[index] = value ? value : "";
+    } else {
+        security_set(option, value ? value : "");
+    }
     return true;
 }
 

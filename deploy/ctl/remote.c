@@ -27,6 +27,11 @@ bool remote_open(struct remote *remote, const struct target *target, int64_t tim
     if (!context || context->err || redisSetTimeout(context, timeout) != REDIS_OK) {
         return give_up(remote, context ? context->errstr : "out of memory");
     }
+    struct failure cause;
+    remote->wire = (struct wire){context->fd, timeout_ms};
+    if (target->tls && !wire_secure(&remote->wire, target->host, &cause)) {
+        return give_up(remote, cause.message);
+    }
     if (target->password[0]) {
         reply_free(target->user[0]
                        ? remote_call(remote, "AUTH %s %s", target->user, target->password)
@@ -37,8 +42,35 @@ bool remote_open(struct remote *remote, const struct target *target, int64_t tim
 
 void remote_close(struct remote *remote)
 {
+    wire_free(&remote->wire);
     redisFree(remote->context);
     remote->context = NULL;
+}
+
+struct wire remote_take_wire(struct remote *remote)
+{
+    struct wire wire = remote->wire;
+    remote->wire = (struct wire){.descriptor = -1};
+    return wire;
+}
+
+static redisReply *exchange_over_tls(struct remote *remote, const char *format, va_list arguments)
+{
+    redisReader *reader = remote->context->reader;
+    struct failure cause;
+    void *reply = NULL;
+    bool sound = wire_send_command_list(&remote->wire, &cause, format, arguments);
+    while (sound && !reply) {
+        struct slice bytes;
+        sound = wire_some(&remote->wire, SIZE_MAX, &bytes, &cause) &&
+                ((redisReaderFeed(reader, bytes.data, bytes.length) == REDIS_OK &&
+                  redisReaderGetReply(reader, &reply) == REDIS_OK) ||
+                 fail(&cause, "%s", reader->errstr));
+    }
+    if (!sound) {
+        give_up(remote, remote->wire.timed_out ? "it does not answer" : cause.message);
+    }
+    return reply ? reply : &nothing;
 }
 
 static redisReply *exchange(struct remote *remote, const char *format, va_list arguments)
@@ -46,6 +78,9 @@ static redisReply *exchange(struct remote *remote, const char *format, va_list a
     if (remote->failed || was_interrupted()) {
         give_up(remote, "");
         return &nothing;
+    }
+    if (remote->target.tls) {
+        return exchange_over_tls(remote, format, arguments);
     }
     redisReply *reply = redisvCommand(remote->context, format, arguments);
     if (!reply) {

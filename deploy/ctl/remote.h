@@ -5,17 +5,25 @@
 #include <hiredis.h>
 
 #include "deploy/ctl/target.h"
+#include "deploy/ctl/wire.h"
 
 struct remote {
     struct target target;
     redisContext *context;
     bool failed;
     struct failure failure; /* Names the server. */
+    /* The same link as raw bytes. Under TLS hiredis only encodes and parses, and must not be left
+     * to read or write. */
+    struct wire wire;
 };
 
 /* Connects and authenticates. remote_close() must follow, after a failure too. */
 bool remote_open(struct remote *remote, const struct target *target, int64_t timeout_ms);
 void remote_close(struct remote *remote);
+
+/* For a caller that goes on in raw bytes, and now owns the result. The descriptor stays the
+ * remote's. */
+struct wire remote_take_wire(struct remote *remote);
 
 /* The format is hiredis's. Never NULL; for reply_free(). An error reply is a failure of the first,
  * and only a reply to the second. */

@@ -150,7 +150,7 @@ static enum outcome run(const struct invocation *invocation)
     if (remote.failed) {
         outcome = complain("%s", remote.failure.message);
     } else {
-        tail.wire = (struct wire){remote.context->fd, TIMEOUT_MS};
+        tail.wire = remote_take_wire(&remote);
         if (!attach(&tail, info)) {
             outcome = complain("%s: %s", target.name, tail.failure.message);
         } else if (!follow(&tail)) {

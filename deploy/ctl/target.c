@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "deploy/ctl/security.h"
 #include "proto/address.h"
 #include "proto/number.h"
 #include "proto/printable.h"
@@ -91,11 +92,13 @@ bool target_parse(const char *text, struct target *out, struct failure *failure)
 {
     struct slice address = slice_of(text ? text : "127.0.0.1:6379");
     *out = (struct target){0};
-    bool is_url = slice_starts_with(address, SLICE("redis://"));
+    bool is_tls_url = slice_starts_with(address, SLICE("rediss://"));
+    bool is_url = is_tls_url || slice_starts_with(address, SLICE("redis://"));
+    out->tls = is_url ? is_tls_url : security_is_wanted();
     if (!is_url && strstr(address.data, "://")) {
-        return fail(failure, "only redis:// URLs are supported");
+        return fail(failure, "only redis:// and rediss:// URLs are supported");
     }
-    if (is_url ? !parse_url(slice_after(address, strlen("redis://")), out, failure)
+    if (is_url ? !parse_url(slice_after(address, strlen("redis://") + is_tls_url), out, failure)
                : !target_move(out, address, failure)) {
         return false;
     }

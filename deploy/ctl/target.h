@@ -11,6 +11,7 @@ enum {
 struct target {
     char host[TARGET_TEXT_SIZE];
     int port;
+    bool tls;
     char name[TARGET_TEXT_SIZE + sizeof "[]:65535"]; /* Printable, and without the password. */
     char user[TARGET_TEXT_SIZE];
     char password[2 * TARGET_TEXT_SIZE];
@@ -19,7 +20,7 @@ struct target {
 /* NULL is the local server on 6379. The failure never quotes a password. */
 bool target_parse(const char *text, struct target *out, struct failure *failure);
 
-/* Another node of the same deployment, which keeps the credentials. */
+/* Another node of the same deployment, which keeps the credentials and the use of TLS. */
 bool target_move(struct target *target, struct slice address, struct failure *failure);
 bool target_move_to(struct target *target, struct slice host, struct slice port,
                     struct failure *failure);

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "deploy/ctl/security.h"
 #include "deploy/ctl/waiting.h"
 #include "proto/number.h"
 #include "proto/printable.h"
@@ -19,6 +20,8 @@ void wire_free(struct wire *wire)
 {
     buffer_free(&wire->input);
     buffer_free(&wire->words);
+    tls_session_free(wire->tls);
+    wire->tls = NULL;
 }
 
 static bool await(struct wire *wire, short events, struct failure *failure)
@@ -35,7 +38,7 @@ static bool await(struct wire *wire, short events, struct failure *failure)
                                                  : "the other end is silent");
 }
 
-bool wire_send(struct wire *wire, struct slice bytes, struct failure *failure)
+static bool send_raw(struct wire *wire, struct slice bytes, struct failure *failure)
 {
     while (bytes.length && await(wire, POLLOUT, failure)) {
         ssize_t count = send(wire->descriptor, bytes.data, bytes.length, MSG_DONTWAIT);
@@ -47,18 +50,86 @@ bool wire_send(struct wire *wire, struct slice bytes, struct failure *failure)
     return !bytes.length;
 }
 
-bool wire_send_command(struct wire *wire, struct failure *failure, const char *format, ...)
+/* Sends what the session has to say, which after a failure is its alert. */
+static bool send_tls_output(struct wire *wire, struct failure *failure)
+{
+    struct buffer *output = tls_output(wire->tls);
+    bool sent = send_raw(wire, buffer_slice(output), failure);
+    output->length = 0;
+    return tls_state(wire->tls) == TLS_FAILED ? fail(failure, "%s", tls_failure(wire->tls)) : sent;
+}
+
+bool wire_send(struct wire *wire, struct slice bytes, struct failure *failure)
+{
+    if (!wire->tls) {
+        return send_raw(wire, bytes, failure);
+    }
+    do {
+        bytes = slice_after(bytes, tls_encrypt(wire->tls, bytes));
+        if (!send_tls_output(wire, failure)) {
+            return false;
+        }
+    } while (bytes.length);
+    return true;
+}
+
+/* Waits for bytes, which under TLS may add nothing to the input. */
+static bool receive(struct wire *wire, struct failure *failure)
+{
+    char bytes[READ_SIZE];
+    bool ended = wire->tls && tls_state(wire->tls) == TLS_PEER_ENDED;
+    if (!ended && !await(wire, POLLIN, failure)) {
+        return false;
+    }
+    ssize_t count = ended ? 0 : recv(wire->descriptor, bytes, sizeof bytes, MSG_DONTWAIT);
+    if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) {
+        return fail(failure, "%s", count ? strerror(errno) : "the other end closed the link");
+    }
+    struct slice received = {bytes, count < 0 ? 0 : (size_t)count};
+    if (!wire->tls) {
+        buffer_append(&wire->input, received);
+        return true;
+    }
+    tls_decrypt(wire->tls, received, &wire->input);
+    return send_tls_output(wire, failure);
+}
+
+bool wire_secure(struct wire *wire, const char *host, struct failure *failure)
+{
+    const struct tls_context *context = security_context(!host, failure);
+    if (!context) {
+        return false;
+    }
+    wire->tls = tls_session_new(context, host);
+    bool sound = wire_send(wire, SLICE(""), failure);
+    while (sound && tls_state(wire->tls) == TLS_HANDSHAKING) {
+        sound = receive(wire, failure);
+    }
+    if (!sound && tls_state(wire->tls) != TLS_FAILED) {
+        fail(failure, "no TLS handshake: %s", failure->message);
+    }
+    return sound;
+}
+
+bool wire_send_command_list(struct wire *wire, struct failure *failure, const char *format,
+                            va_list arguments)
 {
     char *command = NULL;
-    va_list arguments;
-    va_start(arguments, format);
     int length = redisvFormatCommand(&command, format, arguments);
-    va_end(arguments);
     if (length < 0) {
         return fail(failure, "cannot encode a command");
     }
     bool sent = wire_send(wire, (struct slice){command, (size_t)length}, failure);
     redisFreeCommand(command);
+    return sent;
+}
+
+bool wire_send_command(struct wire *wire, struct failure *failure, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    bool sent = wire_send_command_list(wire, failure, format, arguments);
+    va_end(arguments);
     return sent;
 }
 
@@ -81,15 +152,9 @@ static bool fill(struct wire *wire, size_t size, struct failure *failure)
             buffer_drop_front(&wire->input, wire->used);
             wire->used = 0;
         }
-        if (!await(wire, POLLIN, failure)) {
+        if (!receive(wire, failure)) {
             return false;
         }
-        ssize_t count = recv(wire->descriptor, buffer_reserve(&wire->input, READ_SIZE), READ_SIZE,
-                             MSG_DONTWAIT);
-        if (count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR)) {
-            return fail(failure, "%s", count ? strerror(errno) : "the other end closed the link");
-        }
-        wire->input.length += count < 0 ? 0 : (size_t)count;
     }
     return true;
 }

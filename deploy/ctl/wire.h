@@ -6,13 +6,15 @@
 
 #include "proto/buffer.h"
 #include "proto/failure.h"
+#include "server/net/tls_session.h"
 
 /* Start it with only the first two fields set. */
 struct wire {
     int descriptor; /* Borrowed. */
     int64_t timeout_ms;
     bool timed_out; /* The last failure was only silence, or an interrupt. Nothing was taken. */
-    int64_t deadline_ms; /* Unless 0, reads and sends fail after it, however much comes. */
+    int64_t deadline_ms;     /* Unless 0, reads and sends fail after it, however much comes. */
+    struct tls_session *tls; /* Owned. NULL on a plain link. */
     /* Private. */
     struct buffer input;
     size_t used;
@@ -28,10 +30,15 @@ struct wire_record {
 
 void wire_free(struct wire *wire);
 
+/* Makes a new link a TLS one. `host` is what was dialled, or NULL if the link was accepted. */
+bool wire_secure(struct wire *wire, const char *host, struct failure *failure);
+
 bool wire_send(struct wire *wire, struct slice bytes, struct failure *failure);
 
 /* The format is hiredis's. */
 bool wire_send_command(struct wire *wire, struct failure *failure, const char *format, ...);
+bool wire_send_command_list(struct wire *wire, struct failure *failure, const char *format,
+                            va_list arguments);
 
 /* The next line that is not empty, without its end. */
 bool wire_line(struct wire *wire, struct slice *out, struct failure *failure);

@@ -44,9 +44,25 @@ void services_make(struct services *services)
     services->durability = durability_new(services);
 }
 
+static bool check_ports(const struct settings *settings, struct failure *failure)
+{
+    if (settings->port == settings->tls_port) {
+        return fail(failure, settings->port ? "tls-port must differ from port"
+                                            : "port can be 0 only if tls-port is set");
+    }
+    if (!settings->members[0]) {
+        return true;
+    }
+    if (settings->tls_replication) {
+        return settings->tls_port || fail(failure, "a member with tls-replication needs tls-port");
+    }
+    return settings->port || fail(failure, "a member with port 0 needs tls-replication");
+}
+
 bool services_check_settings(const struct settings *settings, struct failure *failure)
 {
-    return member_check_settings(settings, failure) && sentinel_check_settings(settings, failure);
+    return check_ports(settings, failure) && member_check_settings(settings, failure) &&
+           sentinel_check_settings(settings, failure);
 }
 
 bool services_start(struct services *services, struct failure *failure)

@@ -66,7 +66,7 @@ struct settings { /* NOLINT(clang-analyzer-optin.performance.Padding): there is 
     int64_t maxmemory;
 
     /* Clients */
-    int64_t port;
+    int64_t port;                    /* 0 for none. */
     char *bind[MOST_BIND_ADDRESSES]; /* "*" and "::*" are any address; "-" marks an optional one. */
     size_t bind_count;
     char *bind_source_addr;
@@ -79,6 +79,28 @@ struct settings { /* NOLINT(clang-analyzer-optin.performance.Padding): there is 
     int64_t proto_max_bulk_len;
     int64_t client_query_buffer_limit;
     struct output_limit client_output_buffer_limit[CLIENT_CLASS_COUNT];
+
+    /* TLS */
+    int64_t tls_port; /* 0 for none. */
+    char *tls_cert_file;
+    char *tls_key_file;
+    char *tls_key_file_pass;
+    char *tls_client_cert_file;
+    char *tls_client_key_file;
+    char *tls_client_key_file_pass;
+    char *tls_ca_cert_file;
+    char *tls_ca_cert_dir;
+    int64_t tls_auth_clients; /* enum tls_client_check */
+    bool tls_replication;
+    bool tls_verify_names;
+    char *tls_protocols;
+    char *tls_ciphers;
+    char *tls_ciphersuites;
+    bool tls_prefer_server_ciphers;
+    bool tls_session_caching;
+    int64_t tls_session_cache_size;
+    int64_t tls_session_cache_timeout;
+    uint64_t tls_generation; /* Rises with each CONFIG SET of any of these, changed or not. */
 
     /* Streams */
     int64_t stream_node_max_entries;
@@ -113,3 +135,13 @@ struct settings { /* NOLINT(clang-analyzer-optin.performance.Padding): there is 
     int64_t sentinel_announce_data_port;
     int64_t sentinel_announce_port;
 };
+
+/* The port at which other nodes reach this one. */
+static inline int64_t settings_announced_port(const struct settings *settings)
+{
+    if (settings->replica_announce_port) {
+        return settings->replica_announce_port;
+    }
+    bool tls = settings->tls_port && (settings->tls_replication || !settings->port);
+    return tls ? settings->tls_port : settings->port;
+}

@@ -74,7 +74,8 @@ static const struct change *likely_cause(const struct values *values, const stru
     while (count--) {
         const struct setting *setting = changes[count].setting;
         if (setting_takes_effect(setting) &&
-            strcmp(changes[count].before.text, value_of(values, setting)->text) != 0 &&
+            (setting->flags & SETTING_TLS ||
+             strcmp(changes[count].before.text, value_of(values, setting)->text) != 0) &&
             (!cause || setting->flags & SETTING_LISTENER)) {
             cause = &changes[count];
         }
@@ -104,9 +105,11 @@ bool change_settings(struct values *values, const struct slice *pairs, size_t pa
     struct change *changes = memory_zeroed(pair_count, sizeof *changes);
     size_t count = 0;
     bool done = true;
+    uint64_t tls_generation = values->settings.tls_generation;
     for (; done && count < pair_count; count++) {
         struct change *change = &changes[count];
         *change = begin_change(values, pairs[count * 2]);
+        values->settings.tls_generation += (change->setting->flags & SETTING_TLS) != 0;
         if (!values_set(values, change->setting, pairs[count * 2 + 1], failure)) {
             done = refuse(failure, slice_of(change->spelling), failure->message);
         }
@@ -120,6 +123,7 @@ bool change_settings(struct values *values, const struct slice *pairs, size_t pa
         report_ignored(values, changes, count);
     } else {
         undo(values, changes, count);
+        values->settings.tls_generation = tls_generation;
         struct failure again;
         if (cause && !apply(context, &again)) {
             log_warning("Could not go back to the settings before CONFIG SET: %s", again.message);

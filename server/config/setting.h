@@ -31,6 +31,7 @@ enum setting_flag {
     SETTING_SECRET = 1 << 2,
     SETTING_LISTENER = 1 << 3,      /* The likely cause when a change cannot be applied. */
     SETTING_READS_DEFAULT = 1 << 4, /* Ignored, and reading any other value back would mislead. */
+    SETTING_TLS = 1 << 5, /* CONFIG SET reads the certificates again, even for the same value. */
 };
 
 /* A row with a `description` takes effect. A row with `lacking` accepts only its default. Any other

@@ -1,54 +1,16 @@
 #include "server/net/connection.h"
 
 #include "proto/invariant.h"
-#include "proto/list.h"
 #include "proto/logger.h"
 #include "proto/memory.h"
+#include "server/net/connection_state.h"
 #include "server/net/dial.h"
 #include "server/net/socket.h"
 
 enum {
-    READ_SIZE = 64 * 1024,
     MOST_QUEUED_BYTES = 64 * 1024, /* Copied for libuv when the kernel takes no more. */
     MOST_WRITE_BYTES = 16 * 1024 * 1024,
     MOST_HELD_BYTES = 4 * 1024 * 1024,
-};
-
-struct network {
-    uv_loop_t *loop;
-    struct list written; /* By `output_link`: have new output. */
-    struct list holding; /* By `output_link`: wait for a later commit. */
-    struct list resumed; /* By `input_link`. */
-    struct list closed;  /* By `input_link`: their owners have yet to hear. */
-    uint64_t passed;
-    bool needs_ticket;
-    struct traffic traffic;
-    /* Most reads hold whole requests, so a connection needs no buffer of its own. */
-    char shared_input[READ_SIZE];
-};
-
-struct connection {
-    struct network *network;
-    uv_tcp_t *socket; /* NULL while dialling and once closed. */
-    struct dial *dial;
-    const struct connection_events *events;
-    void *owner;
-    struct outbox outbox;
-    struct buffer input;
-    size_t input_used;
-    struct list output_link;
-    struct list input_link;
-    bool written;
-    bool gated;
-    uint64_t ticket; /* Of its last gated output. */
-    bool reading;
-    bool congested;
-    bool waiting_to_send;
-    bool finishing;
-    bool closed;
-    const char *close_reason;
-    struct traffic traffic;
-    struct endpoint peer;
 };
 
 struct queued_write {
@@ -64,12 +26,15 @@ struct network *network_new(struct uv_loop_s *loop)
     list_initialize(&network->holding);
     list_initialize(&network->resumed);
     list_initialize(&network->closed);
+    list_initialize(&network->handshakes);
     return network;
 }
 
 void network_free(struct network *network)
 {
     INVARIANT(!network_has_deliveries(network));
+    tls_context_free(network->tls);
+    buffer_free(&network->decrypted);
     memory_free(network);
 }
 
@@ -78,7 +43,7 @@ struct traffic *network_traffic(struct network *network)
     return &network->traffic;
 }
 
-static void close_because(struct connection *connection, const char *reason)
+void connection_close_because(struct connection *connection, const char *reason)
 {
     if (connection->closed) {
         return;
@@ -88,6 +53,9 @@ static void close_because(struct connection *connection, const char *reason)
     if (connection->dial) {
         dial_cancel(connection->dial);
         connection->dial = NULL;
+    }
+    if (connection->tls) {
+        secured_close(connection);
     }
     if (connection->socket) {
         socket_close(connection->socket);
@@ -100,20 +68,20 @@ static void close_because(struct connection *connection, const char *reason)
 
 void connection_close(struct connection *connection)
 {
-    close_because(connection, NULL);
+    connection_close_because(connection, NULL);
 }
 
 static bool succeeded(struct connection *connection, int status)
 {
     if (status < 0) {
-        close_because(connection, uv_strerror(status));
+        connection_close_because(connection, uv_strerror(status));
     }
     return status >= 0;
 }
 
 void connection_pause(struct connection *connection)
 {
-    if (connection->socket && connection->reading) {
+    if (connection->socket && connection->reading && !connection_is_handshaking(connection)) {
         connection->reading = false;
         succeeded(connection, uv_read_stop((uv_stream_t *)connection->socket));
     }
@@ -126,7 +94,11 @@ bool connection_is_paused(const struct connection *connection)
 
 void connection_finish(struct connection *connection)
 {
+    bool refused = !connection->finishing && connection_is_handshaking(connection);
     connection->finishing = true;
+    if (refused) {
+        secured_refuse(connection);
+    }
     connection_pause(connection);
     connection_wrote(connection);
 }
@@ -145,12 +117,40 @@ static void offer_own_input(struct connection *connection)
     }
 }
 
+void connection_offer(struct connection *connection, struct slice bytes)
+{
+    struct traffic *total = &connection->network->traffic;
+    total->reads++;
+    total->bytes_in += bytes.length;
+    connection->traffic.reads++;
+    connection->traffic.bytes_in += bytes.length;
+    if (connection->input.length) {
+        offer_own_input(connection);
+        return;
+    }
+    size_t used = connection->events->received(connection->owner, bytes);
+    buffer_append(&connection->input, slice_after(bytes, used));
+}
+
+void connection_input_ended(struct connection *connection)
+{
+    if (connection_is_handshaking(connection)) {
+        connection_close_because(connection,
+                                 "TLS: the peer closed the connection during the handshake");
+        return;
+    }
+    /* The peer may have closed only its sending half, and still want its replies. */
+    connection->close_reason = "the peer closed the connection";
+    connection_finish(connection);
+}
+
 static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *out)
 {
     (void)suggested;
     struct connection *connection = handle->data;
-    char *space = connection->input.length ? buffer_reserve(&connection->input, READ_SIZE)
-                                           : connection->network->shared_input;
+    char *space = connection->input.length && !connection->tls
+                      ? buffer_reserve(&connection->input, READ_SIZE)
+                      : connection->network->shared_input;
     *out = uv_buf_init(space, READ_SIZE);
 }
 
@@ -158,27 +158,21 @@ static void on_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *space)
 {
     struct connection *connection = stream->data;
     if (count == UV_EOF) {
-        /* The peer may have closed only its sending half, and still want its replies. */
-        connection->close_reason = "the peer closed the connection";
-        connection_finish(connection);
+        connection_input_ended(connection);
         return;
     }
     if (count == 0 || !succeeded(connection, (int)count)) {
         return;
     }
-    struct traffic *total = &connection->network->traffic;
-    total->reads++;
-    total->bytes_in += (size_t)count;
-    connection->traffic.reads++;
-    connection->traffic.bytes_in += (size_t)count;
-    if (connection->input.length) {
-        connection->input.length += (size_t)count;
-        offer_own_input(connection);
+    struct slice bytes = {space->base, (size_t)count};
+    if (connection->tls) {
+        secured_receive(connection, bytes);
         return;
     }
-    struct slice bytes = {space->base, (size_t)count};
-    size_t used = connection->events->received(connection->owner, bytes);
-    buffer_append(&connection->input, slice_after(bytes, used));
+    if (connection->input.length) {
+        connection->input.length += bytes.length;
+    }
+    connection_offer(connection, bytes);
 }
 
 static void start_reading(struct connection *connection)
@@ -215,12 +209,16 @@ void network_deliver(struct network *network)
         if (!connection->finishing && !connection->closed && connection->input.length) {
             offer_own_input(connection);
         }
+        if (connection->tls) {
+            secured_check_end(connection);
+        }
     }
     for (struct list *item; (item = list_pop(&network->closed));) {
         struct connection *connection = CONTAINER_OF(item, struct connection, input_link);
         connection->events->closed(connection->owner, connection->close_reason);
         buffer_free(&connection->outbox.bytes);
         buffer_free(&connection->input);
+        tls_session_free(connection->tls);
         memory_free(connection);
     }
 }
@@ -258,25 +256,30 @@ bool connection_can_send(const struct connection *connection)
     return connection->socket && !connection->waiting_to_send;
 }
 
-static size_t transmit(struct connection *connection, struct slice bytes)
+size_t connection_write(struct connection *connection, struct slice bytes, size_t most)
 {
-    if (!connection_can_send(connection) || !bytes.length) {
-        return 0;
-    }
-    size_t most = bytes.length < MOST_WRITE_BYTES ? bytes.length : MOST_WRITE_BYTES;
-    uv_buf_t piece = uv_buf_init((char *)bytes.data, (unsigned)most);
-    int status = uv_try_write((uv_stream_t *)connection->socket, &piece, 1);
+    uv_buf_t piece =
+        uv_buf_init((char *)bytes.data, (unsigned)(bytes.length < most ? bytes.length : most));
+    int status = most ? uv_try_write((uv_stream_t *)connection->socket, &piece, 1) : 0;
     if (status != UV_EAGAIN && !succeeded(connection, status)) {
         return 0;
     }
     size_t taken = status > 0 ? (size_t)status : 0;
-    if (taken < bytes.length) {
-        taken += queue_write(connection, slice_after(bytes, taken));
+    return taken < bytes.length ? taken + queue_write(connection, slice_after(bytes, taken))
+                                : taken;
+}
+
+static size_t transmit(struct connection *connection, struct slice bytes)
+{
+    if (!connection_can_send(connection) || (!bytes.length && !connection->tls)) {
+        return 0;
     }
+    size_t taken = connection->tls ? secured_write(connection, bytes)
+                                   : connection_write(connection, bytes, MOST_WRITE_BYTES);
     struct traffic *total = &connection->network->traffic;
-    total->writes++;
+    total->writes += taken != 0;
     total->bytes_out += taken;
-    connection->traffic.writes++;
+    connection->traffic.writes += taken != 0;
     connection->traffic.bytes_out += taken;
     return taken;
 }
@@ -327,7 +330,7 @@ static void flush(struct connection *connection, uint64_t ticket, uint64_t passe
     if (outbox_held(outbox)) {
         list_append(&connection->network->holding, &connection->output_link);
     } else if (connection->finishing && !outbox_unsent(outbox) && !connection->waiting_to_send) {
-        close_because(connection, connection->close_reason);
+        connection_close_because(connection, connection->close_reason);
     }
 }
 
@@ -374,6 +377,9 @@ static void on_dialled(void *context, uv_tcp_t *socket, int status)
     connection->dial = NULL;
     if (succeeded(connection, status)) {
         attach(connection, socket);
+        if (connection->tls) {
+            secured_begin(connection);
+        }
         connection_wrote(connection);
     }
 }
@@ -382,6 +388,9 @@ struct connection *connection_dial(struct network *network, const char *source, 
                                    int port)
 {
     struct connection *connection = connection_new(network);
+    if (network->tls && network->tls->dialling) {
+        connection->tls = tls_session_new(network->tls, host);
+    }
     int status = 0;
     connection->dial =
         dial_start(network->loop, source, host, port, on_dialled, connection, &status);

@@ -1,5 +1,6 @@
-/* TCP connections. Output is gathered through a turn of the loop and sent once, through the gate.
- * No function here calls back into its caller: events come from the loop or from network_*(). */
+/* TCP connections, plain or TLS. Output is gathered through a turn of the loop and sent once,
+ * through the gate. No function here calls back into its caller: events come from the loop or from
+ * network_*(). */
 #pragma once
 
 #include <stdint.h>
@@ -9,6 +10,7 @@
 
 struct connection;
 struct network;
+struct tls_context;
 struct uv_loop_s;
 
 struct connection_events {
@@ -35,6 +37,13 @@ struct network *network_new(struct uv_loop_s *loop);
 /* Once the loop has ended. */
 void network_free(struct network *network);
 
+/* Takes `context`, or NULL, for the connections that are made from now on. If it can dial, all that
+ * are dialled use TLS. */
+void network_use_tls(struct network *network, struct tls_context *context);
+
+/* Closes the connections whose TLS handshake has taken too long. */
+void network_expire_handshakes(struct network *network);
+
 /* Totals over all connections. The caller may zero them. */
 struct traffic *network_traffic(struct network *network);
 
@@ -59,6 +68,8 @@ bool connection_is_resolving(const struct connection *connection);
 
 /* For a listener: NULL if the connection is already gone. */
 struct connection *connection_accept(struct network *network, void *listening_stream);
+/* Straight after that, on a TLS port. */
+void connection_accept_tls(struct connection *connection);
 
 /* Every new connection needs an owner before the loop runs again. */
 void connection_own(struct connection *connection, const struct connection_events *events,

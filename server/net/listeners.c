@@ -9,6 +9,7 @@ struct listeners {
     struct network *network;
     connection_acceptor *accept;
     void *context;
+    bool tls;
     size_t count;
     uv_tcp_t *sockets[];
 };
@@ -21,6 +22,9 @@ static void on_connection(uv_stream_t *stream, int status)
         return;
     }
     struct connection *connection = connection_accept(listeners->network, stream);
+    if (connection && listeners->tls) {
+        connection_accept_tls(connection);
+    }
     if (connection) {
         listeners->accept(listeners->context, connection);
     }
@@ -100,7 +104,7 @@ struct listeners *listeners_open(struct uv_loop_s *loop, struct network *network
 {
     struct listeners *listeners =
         memory_allocate(sizeof *listeners + options->address_count * sizeof(uv_tcp_t *));
-    *listeners = (struct listeners){network, accept, context};
+    *listeners = (struct listeners){network, accept, context, options->tls};
     if (!listen_on_all(listeners, loop, options, failure)) {
         listeners_close(listeners);
         return NULL;

@@ -11,6 +11,7 @@ struct listen_options {
     int port;
     int backlog;
     const char *port_flag; /* What an error says to change. */
+    bool tls;
 };
 
 typedef void connection_acceptor(void *context, struct connection *connection);

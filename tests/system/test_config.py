@@ -247,7 +247,7 @@ def test_rewrite_records_the_role_as_sentinel_expects(
     [
         (b"requirepas hunter2", "unknown setting 'requirepas'; the nearest is 'requirepass'"),
         (b"user app on >hunter2 ~* +@all", "user: Weir has no ACL users; the nearest setting is"),
-        (b"tls-port 6390", "tls-port: Weir has no TLS (the nearest setting is 'port')"),
+        (b"rdma-port 6390", "rdma-port: Weir listens on TCP only"),
         (b"aclfile users.acl", "aclfile: Weir has no ACL users (use requirepass)"),
         (b"rename-command CONFIG hunter2", "rename-command: Weir cannot rename or hide commands"),
         (b'requirepass "hunter2', "a quote is not closed"),

@@ -45,7 +45,7 @@ def test_each_subcommand_has_help_with_examples():
         (("status", "127.0.0.1:1", "127.0.0.1:2"), "usage: weirctl status"),
         (("status", "127.0.0.1:70000"), "from 1 to 65535"),
         (("status", ":1"), "no host"),
-        (("status", "rediss://127.0.0.1:1"), "only redis://"),
+        (("status", "https://127.0.0.1:1"), "only redis://"),
         (("status", "redis://:%zz@127.0.0.1:1"), "malformed % code"),
     ],
 )

@@ -18,14 +18,14 @@ void channel_close(struct channel *channel)
     }
 }
 
-void channel_adopt(struct channel *channel, int descriptor)
+void channel_adopt(struct channel *channel, struct wire wire)
 {
     channel_close(channel);
     channel->is_open = true;
-    channel->wire = (struct wire){descriptor, channel->list->timeout_ms};
+    channel->wire = wire;
     channel_start_wait(channel);
     checklist_log(channel->list, '-', "a new connection");
-    if (setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) != 0) {
+    if (setsockopt(wire.descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) != 0) {
         checklist_log(channel->list, '-', "small packets may be joined");
     }
 }

@@ -18,8 +18,8 @@ struct channel {
     char shown[SHOWN_SIZE]; /* The last line or record that came: escaped, and cut short. */
 };
 
-/* Takes the descriptor over, and closes the one before. */
-void channel_adopt(struct channel *channel, int descriptor);
+/* Takes the wire and its descriptor over, and closes the one before. */
+void channel_adopt(struct channel *channel, struct wire wire);
 void channel_close(struct channel *channel);
 
 /* Starts the timeout, which all reads share until the next send or call of this. */

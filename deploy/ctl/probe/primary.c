@@ -48,7 +48,9 @@ static bool dial(struct probe *probe, struct channel *channel)
     if (descriptor < 0) {
         check_fail(&probe->list, open ? strerror(errno) : remote.failure.message, "a connection");
     } else {
-        channel_adopt(channel, descriptor);
+        struct wire wire = remote_take_wire(&remote);
+        wire.descriptor = descriptor;
+        channel_adopt(channel, wire);
         if (probe->target.password[0]) {
             checklist_log(&probe->list, '>', "AUTH (hidden)");
         }

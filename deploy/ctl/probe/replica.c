@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "deploy/ctl/probe/snapshot.h"
+#include "deploy/ctl/security.h"
 #include "deploy/ctl/waiting.h"
 #include "proto/number.h"
 #include "proto/printable.h"
@@ -40,8 +41,10 @@ static bool accept_link(struct probe *probe, int64_t wait_ms)
         return check_fail(&probe->list, ready ? strerror(errno) : "none",
                           "a connection from a replica within %" PRId64 " ms", wait_ms);
     }
-    channel_adopt(&probe->link, descriptor);
-    return true;
+    struct failure cause;
+    channel_adopt(&probe->link, (struct wire){descriptor, probe->list.timeout_ms});
+    return !security_is_wanted() || wire_secure(&probe->link.wire, NULL, &cause) ||
+           channel_missed(&probe->link, &cause, "a TLS handshake");
 }
 
 static void note_capabilities(struct probe *probe, const struct wire_record *record)
@@ -353,6 +356,10 @@ static enum outcome run(const struct invocation *invocation)
     if (!port || (probe.may_corrupt && !probe.may_replace)) {
         return complain("%s", port ? "--corrupt needs --replace-data" : "--listen PORT is needed");
     }
+    struct failure failure;
+    if (security_is_wanted() && !security_context(true, &failure)) {
+        return complain("%s", failure.message);
+    }
     probe.listener = listen_on(host, option_text(invocation, "listen"));
     if (probe.listener < 0) {
         return OUTCOME_UNUSABLE;
@@ -369,7 +376,9 @@ const struct subcommand probe_replica_subcommand = {
     .name = "probe replica",
     .operands = "--listen PORT",
     .summary = "Play a primary, and check a replica's side of the protocol.",
-    .details = "Point one replica at it with REPLICAOF. A failed check is a finding.\n",
+    .details = "Point one replica at it with REPLICAOF. A failed check is a finding.\n"
+               "With --cert and --key it listens with TLS, and with --cacert the replica needs a "
+               "certificate.\n",
     .examples = "  weirctl probe replica --listen 7000 --replace-data\n",
     .options = {{"listen", "PORT", "The port to listen on."},
                 {"bind", "IP", "The address to listen on (127.0.0.1)."},

@@ -125,7 +125,16 @@ static void describe_process(struct services *services, const char *mode, int64_
     add_fact(out, "executable", process_append_executable);
     add_text(out, "config_file", slice_of(settings->config_file));
     add_zeros(out, "io_threads_active");
-    buffer_append(out, SLICE("listener0:name=tcp"));
+}
+
+/* Redis numbers its listeners by their kind. */
+static void add_listener(const struct settings *settings, bool tls, int64_t port,
+                         struct buffer *out)
+{
+    if (!port) {
+        return;
+    }
+    buffer_append(out, tls ? SLICE("listener2:name=tls") : SLICE("listener0:name=tcp"));
     for (size_t index = 0; index < settings->bind_count; index++) {
         buffer_append(out, SLICE(",bind="));
         append_escaped(out, slice_of(settings->bind[index]));
@@ -135,12 +144,18 @@ static void describe_process(struct services *services, const char *mode, int64_
 
 static void describe_server(struct services *services, struct buffer *out)
 {
-    describe_process(services, "standalone", services->settings->port, out);
+    const struct settings *settings = services->settings;
+    describe_process(services, "standalone", settings->port ? settings->port : settings->tls_port,
+                     out);
+    add_listener(settings, false, settings->port, out);
+    add_listener(settings, true, settings->tls_port, out);
 }
 
 static void describe_sentinel_server(struct services *services, struct buffer *out)
 {
-    describe_process(services, "sentinel", services->settings->sentinel_port, out);
+    const struct settings *settings = services->settings;
+    describe_process(services, "sentinel", settings->sentinel_port, out);
+    add_listener(settings, settings->tls_replication, settings->sentinel_port, out);
 }
 
 static void describe_sentinel(struct services *services, struct buffer *out)

@@ -76,8 +76,7 @@ static void dial(struct follower *follower)
         .user = slice_of(settings->masteruser),
         .password = slice_of(settings->masterauth),
         .announced_host = slice_of(settings->replica_announce_ip),
-        .announced_port =
-            settings->replica_announce_port ? settings->replica_announce_port : settings->port,
+        .announced_port = settings_announced_port(settings),
         .member = follower->terms,
         .id =
             history->is_private || follower->needs_full_sync ? NULL : &history_current(history)->id,

@@ -14,6 +14,9 @@ bool sentinel_check_settings(const struct settings *settings, struct failure *fa
     if (!settings->members[0]) {
         return fail(failure, "sentinel-port is for a member of a group: set members");
     }
+    if (settings->sentinel_port == settings->tls_port) {
+        return fail(failure, "sentinel-port must differ from tls-port");
+    }
     return settings->sentinel_port != settings->port ||
            fail(failure, "sentinel-port must differ from port");
 }

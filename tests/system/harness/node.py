@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import socket
+import ssl
 import subprocess
 import time
 from collections.abc import Sequence
@@ -55,6 +56,8 @@ class Node:
         self.environment: dict[str, str] = {}
         # What connect() and call() authenticate with. --requirepass among the flags sets it.
         self.password: str | None = None
+        # What they use for TLS, if `port` is a TLS port.
+        self.tls: ssl.SSLContext | None = None
         self.dir = home / "data"
         self.dir.mkdir(parents=True)
         # The log, the checkpoint and the block files of a Weir node.
@@ -162,7 +165,7 @@ class Node:
         self, protocol: int = 2, *, authenticate: bool = True, exact: bool = False
     ) -> Connection:
         """A new raw connection, closed at the end of the test."""
-        connection = Connection.open(self.host, self.port, exact=exact)
+        connection = Connection.open(self.host, self.port, exact=exact, tls=self.tls)
         self._connections.append(connection)
         if authenticate and self.password:
             reply = connection.call("AUTH", self.password)
@@ -233,7 +236,7 @@ class Node:
 
     def _answers(self) -> bool:
         try:
-            with Connection.open(self.host, self.port) as connection:
+            with Connection.open(self.host, self.port, tls=self.tls) as connection:
                 return not is_error(connection.call("PING"), "LOADING")
         except ConnectionError:
             return False

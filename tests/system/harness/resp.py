@@ -12,6 +12,7 @@ $-1 and _        None                 ,1.5             1.5
 
 import select
 import socket
+import ssl
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -100,9 +101,13 @@ class Connection:
         self._buffer = bytearray()
 
     @classmethod
-    def open(cls, host: str, port: int, *, exact: bool = False) -> Self:
+    def open(
+        cls, host: str, port: int, *, exact: bool = False, tls: ssl.SSLContext | None = None
+    ) -> Self:
         connected = socket.create_connection((host, port), timeout=PATIENCE_SECONDS)
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if tls:
+            connected = tls.wrap_socket(connected, server_hostname=host)
         return cls(connected, exact=exact)
 
     def __enter__(self) -> Self:
