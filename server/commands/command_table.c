@@ -21,6 +21,7 @@ static const struct command_family *const all_families[] = {
     &scripting_family,
     &sentinel_family,
     &server_family,
+    &list_family,
     &set_family,
     &sorted_set_family,
     &stream_entry_family,

@@ -12,6 +12,7 @@ extern const struct command_family hash_family;
 extern const struct command_family info_family;
 extern const struct command_family introspection_family;
 extern const struct command_family key_family;
+extern const struct command_family list_family;
 extern const struct command_family member_family;
 extern const struct command_family pubsub_family;
 extern const struct command_family replication_family;

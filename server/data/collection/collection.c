@@ -7,6 +7,7 @@ static const struct collection_kind *const kinds[KEY_TYPE_COUNT] = {
     [KEY_HASH] = &hash_kind,
 
     /* Lists */
+    [KEY_LIST] = &list_kind,
 
     /* Sets */
     [KEY_SET] = &set_kind,
