@@ -140,6 +140,7 @@ START_TEST(a_sorted_set_behaves_like_a_sorted_array)
     static struct model model;
     static const size_t sizes[] = {100, 400, MOST_NAMES};
     size_t names = sizes[_i % 3];
+    REQUIRE(names > 0);
     size_t used = memory_used();
     model = (struct model){sorted_set_kind.make(), {(uint64_t)_i}};
     struct random *random = &model.random;

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "proto/invariant.h"
 #include "server/data/collection/item.h"
 
 /* A whole score is an integer item. Any other has the shape of a string item: eight bytes are the
@@ -38,6 +39,7 @@ static double score_of(const char *entry)
     }
     size_t width = (uint8_t)*at;
     double score = 0;
+    INVARIANT(width > 0);
     if (width < sizeof score) {
         return (double)extend_sign(load_little_endian(at + 1, width), 8 * width) / 1000;
     }

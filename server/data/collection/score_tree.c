@@ -5,9 +5,9 @@
 #include "proto/memory.h"
 
 enum {
-    /* With the header, these fill allocations of 512 and 1,024 bytes. */
+    /* With the header, these fill an allocation of 512 bytes. */
     MOST_MEMBERS = 63,
-    MOST_BRANCHES = 31,
+    MOST_BRANCHES = 15,
 };
 
 /* The ends of the whole order that a node is at. */
