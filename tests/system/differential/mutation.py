@@ -12,8 +12,10 @@ _NOISE = (
 
 # Where just any number would make the outcome depend on the clock or on a hash table's layout.
 _DELICATE_AFTER = frozenset(b"EX PX EXAT PXAT BLOCK CLAIM IDLE TIME IDMP-DURATION".split())
+_CURSOR_POSITION = {b"SCAN": 1, b"HSCAN": 2, b"SSCAN": 2, b"ZSCAN": 2}
 _DELICATE_POSITION = {
-    b"SCAN": 1,
+    **_CURSOR_POSITION,
+    **dict.fromkeys(b"HEXPIRE HPEXPIRE HEXPIREAT HPEXPIREAT".split(), 2),
     **dict.fromkeys(b"SETEX PSETEX EXPIRE PEXPIRE EXPIREAT PEXPIREAT RESTORE".split(), 2),
     **dict.fromkeys((b"XCLAIM", b"XAUTOCLAIM"), 4),
 }
@@ -61,8 +63,8 @@ def _is_harmless(slot: bytes, word: bytes) -> bool:
     try:
         number = int(word)
     except ValueError:
-        return slot != b"SCAN" or word == b"junk"
-    if slot == b"SCAN":
+        return slot not in _CURSOR_POSITION or word == b"junk"
+    if slot in _CURSOR_POSITION:
         return False
     if slot == b"BLOCK":
         return number < 0

@@ -1,5 +1,3 @@
-from itertools import pairwise
-
 from differential.request import Request
 from differential.topic import Topic
 from differential.values import Values
@@ -7,7 +5,6 @@ from harness import Argument, Pairs, Reply
 
 _KEYS = (b"hash", b"hash", b"hash:2")
 _TIMES = "EX seconds|PX milliseconds|EXAT unix_seconds|PXAT unix_milliseconds"
-_RELATIVE_UNITS_MS = {b"HEXPIRE": 1000, b"EX": 1000, b"HPEXPIRE": 1, b"PX": 1}
 
 
 def hash_key(values: Values) -> bytes:
@@ -48,19 +45,10 @@ def _shape(reply: Reply) -> Reply:
     return [*map(_shape, reply)] if isinstance(reply, list) else type(reply)
 
 
-def _is_unsteady(option: bytes, time: bytes) -> bool:
-    """A lifetime that ends during the test, or too late to be told from an absolute time."""
-    unit = _RELATIVE_UNITS_MS.get(option.upper(), 0)
-    ms = unit * int(time) if time.isdigit() else 0
-    return 0 < ms < 10**6 or 10**12 < ms < 2**46
-
-
 def _is_avoided(request: Request) -> bool:
-    words = request.words
-    if request.name == "hrandfield":
-        # A very negative count asks for a reply that has no end.
-        return any(count.startswith(b"-") and len(count) > 5 for count in words[2:3])
-    return any(_is_unsteady(*pair) for pair in (*pairwise(words), *pairwise(words[:3:2])))
+    """A very negative count asks for a reply that has no end."""
+    counts = request.words[2:3] if request.name == "hrandfield" else ()
+    return any(count.startswith(b"-") and len(count) > 5 for count in counts)
 
 
 TOPIC = Topic(
