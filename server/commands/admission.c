@@ -78,6 +78,10 @@ bool admit(const struct client *client, const struct request *request,
         return admit_if_subscribed(client, command, refusal);
     }
     unsigned flags = admission_flags(client, command);
+    if (client->is_monitor &&
+        (flags & (COMMAND_WRITE | COMMAND_READONLY | COMMAND_MAY_REPLICATE))) {
+        return fail(refusal, "ERR Replica can't interact with the keyspace");
+    }
     if ((flags & COMMAND_WRITE) && !replication_accepts_writes(services->replication, refusal)) {
         return false;
     }

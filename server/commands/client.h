@@ -61,6 +61,9 @@ struct client {
     struct list watches;
     bool watch_broken;
 
+    bool is_monitor;
+    struct list monitor_link;
+
     /* Private. */
     bool replying;
     size_t reply_start;

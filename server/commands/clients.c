@@ -5,6 +5,7 @@
 #include "proto/memory.h"
 #include "server/commands/dispatch.h"
 #include "server/commands/member/member.h"
+#include "server/commands/monitoring/monitoring.h"
 #include "server/commands/parking.h"
 #include "server/commands/pubsub/pubsub.h"
 #include "server/commands/replication/replication.h"
@@ -160,6 +161,7 @@ static void on_closed(void *owner, const char *reason)
     parking_end(client);
     transaction_discard(client);
     pubsub_forget(client_pubsub(client), client);
+    monitor_forget(client);
     replication_forget(services->replication, client, reason);
     if (client->kind == CLIENT_MEMBER) {
         member_forget(services->member, client, reason);
@@ -231,7 +233,7 @@ void clients_accept_on_sentinel_port(struct clients *clients, struct connection 
 static bool may_idle(const struct client *client)
 {
     return client->kind != CLIENT_NORMAL || client->suspension || client->subscriptions ||
-           client->is_parked || list_is_linked(&client->postponed_link);
+           client->is_monitor || client->is_parked || list_is_linked(&client->postponed_link);
 }
 
 void clients_tick(struct clients *clients)

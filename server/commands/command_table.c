@@ -16,6 +16,9 @@ static const struct command_family *const all_families[] = {
     &introspection_family,
     &key_family,
     &member_family,
+    &memory_family,
+    &monitoring_family,
+    &object_family,
     &pubsub_family,
     &replication_family,
     &scripting_family,
@@ -112,6 +115,7 @@ struct command_table *command_table_new(void)
 
 void command_table_free(struct command_table *table)
 {
+    command_table_reset_counters(table);
     for (size_t index = 0; index < table->count; index++) {
         memory_free(table->entries[index].subcommands);
     }
@@ -163,8 +167,10 @@ void command_table_reset_counters(struct command_table *table)
 {
     for (struct command_entry *entry = table->entries; entry < table->entries + table->count;
          entry++) {
+        memory_free(entry->counters.durations);
         entry->counters = (struct command_counters){0};
         for (size_t index = 0; index < entry->subcommand_count; index++) {
+            memory_free(entry->subcommands[index].counters.durations);
             entry->subcommands[index].counters = (struct command_counters){0};
         }
     }

@@ -10,6 +10,7 @@ struct command_counters {
     uint64_t microseconds;
     uint64_t rejected; /* Before the handler ran. */
     uint64_t failed;
+    struct histogram *durations; /* NULL until the first is counted. */
 };
 
 struct command_entry {

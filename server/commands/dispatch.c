@@ -2,6 +2,7 @@
 
 #include "proto/invariant.h"
 #include "server/commands/admission.h"
+#include "server/commands/monitoring/monitoring.h"
 #include "server/commands/parking.h"
 #include "server/commands/pause.h"
 #include "server/commands/replicate.h"
@@ -34,6 +35,7 @@ void dispatch_call(struct call *call, struct command_entry *entry)
     int64_t began_us = services->clock.monotonic_us;
     size_t reply_start = reply_position(call->reply);
     call->command = entry->command;
+    monitoring_before(call);
     entry->command->handler(call);
     if (call->client->is_parked) {
         return;
@@ -44,7 +46,9 @@ void dispatch_call(struct call *call, struct command_entry *entry)
     }
 
     clock_advance(&services->clock);
-    entry->counters.microseconds += (uint64_t)(services->clock.monotonic_us - began_us);
+    int64_t spent_us = services->clock.monotonic_us - began_us;
+    entry->counters.microseconds += (uint64_t)spent_us;
+    monitoring_after(call, &entry->counters, spent_us);
     if (!call->woken) {
         entry->counters.calls++;
         services->statistics->commands++;

@@ -3,6 +3,7 @@
 #include "proto/invariant.h"
 #include "server/commands/effects.h"
 #include "server/commands/hash/fields.h"
+#include "server/commands/notify.h"
 #include "server/commands/pause.h"
 #include "server/commands/replicate.h"
 #include "server/commands/replication/replication.h"
@@ -17,8 +18,12 @@ enum {
 void expiry_delete(struct services *services, unsigned database, struct key *key)
 {
     struct slice name = key_name(key);
-    struct call call = {.effects = services->effects, .database = database};
+    struct call call = {.effects = services->effects,
+                        .database = database,
+                        .settings = services->settings,
+                        .services = services};
     EFFECT(&call, SLICE("DEL"), name);
+    notify(&call, EVENT_EXPIRED, "expired", name);
     watches_key_expired(services->watches, database, name);
     blocking_key_ready(services->blocking, database, name);
     keyspace_delete(services->keyspace, database, key);

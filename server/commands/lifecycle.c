@@ -9,6 +9,7 @@
 #include "server/commands/durability/durability.h"
 #include "server/commands/expiry.h"
 #include "server/commands/member/member.h"
+#include "server/commands/monitoring/monitoring.h"
 #include "server/commands/pause.h"
 #include "server/commands/pubsub/pubsub.h"
 #include "server/commands/replicate.h"
@@ -32,6 +33,7 @@ void services_make(struct services *services)
     services->commands = command_table_new();
     services->effects = effects_new(services);
     services->keyspace = keyspace_new(databases);
+    services->monitoring = monitoring_new();
     services->pause = pause_new();
     services->pubsub = pubsub_new();
     services->saving = saving_new(services);
@@ -187,6 +189,7 @@ void services_free(struct services *services)
     shutdown_free(services->shutdown);
     saving_free(services->saving);
     pubsub_free(services->pubsub);
+    monitoring_free(services->monitoring);
     pause_free(services->pause);
     effects_free(services->effects);
     command_table_free(services->commands);

@@ -2,6 +2,7 @@
 
 #include "server/commands/command.h"
 #include "server/commands/expiry.h"
+#include "server/commands/notify.h"
 #include "server/commands/pause.h"
 #include "server/commands/statistics.h"
 #include "server/commands/waiters.h"
@@ -32,6 +33,9 @@ struct key *lookup_key_in(struct call *call, unsigned database, struct slice nam
     if (call->command->flags & COMMAND_READONLY) {
         struct statistics *statistics = call->services->statistics;
         (*(key ? &statistics->keyspace_hits : &statistics->keyspace_misses))++;
+        if (!key) {
+            notify_in(call, database, EVENT_MISS, "keymiss", name);
+        }
     }
     return key;
 }

@@ -34,6 +34,7 @@ struct services {
     struct effects *effects;
     struct keyspace *keyspace;
     struct member *member; /* NULL on a plain node. */
+    struct monitoring *monitoring;
     struct pause *pause;
     struct pubsub *pubsub;
     struct replication *replication;

@@ -108,6 +108,16 @@ struct settings { /* NOLINT(clang-analyzer-optin.performance.Padding): there is 
     int64_t stream_idmp_duration;
     int64_t stream_idmp_maxsize;
 
+    /* Monitoring */
+    int64_t notify_keyspace_events; /* enum event_class */
+    int64_t slowlog_log_slower_than;
+    int64_t slowlog_max_len;
+    int64_t slowlog_entry_max_argc;
+    int64_t slowlog_entry_max_string_len;
+    int64_t latency_monitor_threshold;
+    bool latency_tracking;
+    char *latency_tracking_info_percentiles;
+
     /* Replication */
     char *replicaof_host; /* "" on a primary. */
     int64_t replicaof_port;

@@ -6,6 +6,12 @@
 
 typedef void setting_visitor(void *context, struct slice name, struct slice value);
 
+enum setting_secrecy {
+    SECRECY_PUBLIC,
+    SECRECY_SECRET,
+    SECRECY_UNKNOWN, /* No setting has that name. */
+};
+
 struct settings_store {
     void *context;
     /* Visits, once each, the names and aliases that match any of the patterns. */
@@ -18,6 +24,8 @@ struct settings_store {
     bool (*rewrite)(void *context, struct failure *failure);
     /* Records what REPLICAOF did. `host` is empty for a primary. */
     void (*set_primary)(void *context, struct slice host, int port);
+    /* Whether the value of a setting may be shown. */
+    enum setting_secrecy (*secrecy)(struct slice name);
 };
 
 struct call;

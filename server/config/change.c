@@ -6,6 +6,7 @@
 #include "proto/logger.h"
 #include "proto/memory.h"
 #include "proto/printable.h"
+#include "server/commands/notify.h"
 
 struct change {
     const struct setting *setting;
@@ -92,6 +93,8 @@ static void report_ignored(const struct values *values, const struct change *cha
             log_warning("CONFIG SET ignored a setting that has no effect in Weir: %.*s",
                         (int)name.length, name.data);
             buffer_free(&name);
+        } else if (changes[index].setting->type == SETTING_EVENT_CLASSES) {
+            event_classes_report_ignored(values->settings.notify_keyspace_events);
         }
     }
 }

@@ -9,6 +9,7 @@
 #include "proto/logger.h"
 #include "proto/memory.h"
 #include "proto/printable.h"
+#include "server/commands/notify.h"
 #include "server/config/change.h"
 #include "server/config/loader.h"
 #include "server/config/rewrite.h"
@@ -179,6 +180,7 @@ void config_report_ignored(const struct config *config)
                     (int)names.length, names.data);
     }
     buffer_free(&names);
+    event_classes_report_ignored(config->values.settings.notify_keyspace_events);
 }
 
 void config_describe(struct buffer *out)
@@ -253,9 +255,19 @@ static void store_set_primary(void *context, struct slice host, int port)
     values_set_primary(&config->values, host, port);
 }
 
+static enum setting_secrecy store_secrecy(struct slice name)
+{
+    const struct setting *setting = setting_find(name);
+    if (!setting) {
+        return SECRECY_UNKNOWN;
+    }
+    return setting->flags & SETTING_SECRET ? SECRECY_SECRET : SECRECY_PUBLIC;
+}
+
 struct settings_store config_store(struct config *config, config_apply *apply, void *context)
 {
     config->apply = apply;
     config->apply_context = context;
-    return (struct settings_store){config, store_get, store_set, store_rewrite, store_set_primary};
+    return (struct settings_store){config,        store_get,         store_set,
+                                   store_rewrite, store_set_primary, store_secrecy};
 }

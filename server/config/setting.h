@@ -16,6 +16,7 @@ enum setting_type {
     SETTING_FILE_NAME,
     SETTING_HOST,
     SETTING_IP,
+    SETTING_EVENT_CLASSES,
     /* Several words, with spaces between. */
     SETTING_CHOICES,
     SETTING_NUMBERS,

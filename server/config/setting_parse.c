@@ -6,6 +6,7 @@
 #include "proto/invariant.h"
 #include "proto/memory.h"
 #include "proto/number.h"
+#include "server/commands/notify.h"
 #include "server/config/setting.h"
 
 enum {
@@ -235,6 +236,19 @@ static bool parse_numbers(const struct parse *parse, struct slice text)
         }
         append_item(parse->canonical, item);
     }
+    if (setting_takes_effect(parse->setting)) {
+        replace_text(field_of(parse->setting, parse->settings), buffer_slice(parse->canonical));
+    }
+    return true;
+}
+
+static bool parse_event_classes(const struct parse *parse, struct slice text)
+{
+    int64_t classes;
+    if (!event_classes_parse(text, &classes, parse->canonical)) {
+        return fail(parse->failure, "Invalid event class character. Use 'Ag$lshzxeKEtmdnocaSTIV'.");
+    }
+    store_number(parse, classes);
     return true;
 }
 
@@ -415,6 +429,8 @@ static bool parse_by_type(const struct parse *parse, struct slice text)
         return check_host(text, parse->failure) && parse_text(parse, text);
     case SETTING_IP:
         return check_ip(text, parse->failure) && parse_text(parse, text);
+    case SETTING_EVENT_CLASSES:
+        return parse_event_classes(parse, text);
     case SETTING_CHOICES:
         return parse_choices(parse, text);
     case SETTING_NUMBERS:
@@ -457,7 +473,8 @@ void settings_free(struct settings *settings)
         const struct setting *setting = &setting_table[index];
         if (setting_takes_effect(setting) &&
             (setting->type == SETTING_TEXT || setting->type == SETTING_FILE_NAME ||
-             setting->type == SETTING_HOST || setting->type == SETTING_IP)) {
+             setting->type == SETTING_HOST || setting->type == SETTING_IP ||
+             setting->type == SETTING_NUMBERS)) {
             memory_free(*(char **)field_of(setting, settings));
         }
     }

@@ -189,3 +189,16 @@ struct key *key_lengthened(struct key *key, size_t length)
     bytes->length = length;
     return key;
 }
+
+size_t key_memory(const struct key *key, size_t samples)
+{
+    size_t bytes = memory_size(key);
+    if (key->is_large_string) {
+        bytes += memory_size(key_string(key).data);
+    } else if (key_type(key) == KEY_STREAM) {
+        bytes += stream_memory(key_stream(key), samples);
+    } else if (is_collection_type(key_type(key))) {
+        bytes += collection_kind(key_collection(key))->memory(key_collection(key));
+    }
+    return bytes;
+}

@@ -24,6 +24,9 @@ struct slice key_string(const struct key *key);
 struct stream *key_stream(const struct key *key);
 struct collection *key_collection(const struct key *key);
 
+/* The bytes of RAM that it holds. `samples` is as for stream_memory(). */
+size_t key_memory(const struct key *key, size_t samples);
+
 /* Where the key keeps its collection, for what changes one. */
 struct collection **key_collection_slot(struct key *key);
 

@@ -27,7 +27,14 @@ DEFAULT_SECTIONS = [
     "Cluster",
     "Keyspace",
 ]
-ALL_SECTIONS = [*DEFAULT_SECTIONS[:8], "Commandstats", *DEFAULT_SECTIONS[8:]]
+ALL_SECTIONS = [
+    *DEFAULT_SECTIONS[:8],
+    "Commandstats",
+    DEFAULT_SECTIONS[8],
+    "Latencystats",
+    "Health",
+    *DEFAULT_SECTIONS[9:],
+]
 
 
 def sections(node: Node, *selectors: str) -> dict[str, dict[str, str]]:

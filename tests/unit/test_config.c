@@ -230,7 +230,7 @@ static const struct {
     {"loadmodule x.so", "no modules"},
     {"cluster-enabled yes", "no cluster mode"},
     {"slave-read-only no", "never take writes"},
-    {"notify-keyspace-events KEA", "no keyspace notifications"},
+    {"notify-keyspace-events KEQ", "Invalid event class"},
     {"user default off", "no ACL users"},
     {"user default on >hunter2 ~* +@all", "no ACL users"},
     {"tls-key-file-pass hunter2 hunter2", "put quotes around"},

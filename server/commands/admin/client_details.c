@@ -67,6 +67,7 @@ static void append_flags(const struct client *client, struct buffer *out)
     } flags[] = {
         {'S', client->kind == CLIENT_REPLICA},
         {'M', client->kind == CLIENT_PRIMARY},
+        {'O', client->is_monitor},
         {'P', client->subscriptions != NULL},
         {'x', client->transaction != NULL},
         {'b', client_is_blocked(client)},

@@ -2,6 +2,7 @@
 #include "server/commands/admin/client_details.h"
 #include "server/commands/admin/version.h"
 #include "server/commands/families.h"
+#include "server/commands/monitoring/monitoring.h"
 #include "server/commands/pubsub/pubsub.h"
 #include "server/commands/replication/replication.h"
 #include "server/commands/services.h"
@@ -174,6 +175,7 @@ static void command_reset(struct call *call)
     }
     transaction_discard(client);
     pubsub_forget(call->services->pubsub, client);
+    monitor_forget(client);
     client_set_label(&client->name, SLICE(""));
     client->database = 0;
     client->reply.resp3 = false;

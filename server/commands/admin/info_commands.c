@@ -16,6 +16,7 @@
 #include "server/commands/command_table.h"
 #include "server/commands/durability/durability.h"
 #include "server/commands/families.h"
+#include "server/commands/monitoring/monitoring.h"
 #include "server/commands/pubsub/pubsub.h"
 #include "server/commands/replication/replication.h"
 #include "server/commands/sentinel/sentinel.h"
@@ -425,6 +426,8 @@ static const struct section sections[] = {
     {"Modules", NULL},
     {"Commandstats", describe_commands, .on_request = true},
     {"Errorstats", describe_errors},
+    {"Latencystats", latency_describe, .on_request = true},
+    {"Health", health_describe, .on_request = true},
     {"Cluster", describe_cluster},
     {"Keyspace", describe_keyspace},
 };

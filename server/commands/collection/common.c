@@ -16,6 +16,7 @@ bool lookup_collection(struct call *call, struct slice name, enum key_type type,
 struct key *create_collection(struct call *call, struct slice name, enum key_type type)
 {
     struct key *key = key_new_collection(name, collection_kind_for(type)->make());
+    notify_new(call, name);
     keyspace_insert(call->keyspace, call->database, key, NO_EXPIRY);
     return key;
 }
@@ -52,6 +53,11 @@ bool store_collection(struct call *call, struct slice name, struct collection *r
     reply_integer(call->reply, (int64_t)count);
     if (count) {
         struct key *key = key_new_collection(name, result);
+        if (old) {
+            notify_replaced(call, call->database, name, key_type(old), key_type(key));
+        } else {
+            notify_new(call, name);
+        }
         keyspace_insert(call->keyspace, call->database, key, NO_EXPIRY);
         collection_changed(call, key, event);
         return true;

@@ -353,3 +353,14 @@ void durability_describe(const struct durability *durability, struct buffer *out
     }
     block_store_describe(services->store, out);
 }
+
+void durability_describe_health(const struct durability *durability, struct buffer *out)
+{
+    if (durability_log(durability)->segments) {
+        buffer_format(out,
+                      "cluster_node_disk_free_bytes:%" PRIu64 "\r\n"
+                      "cluster_node_disk_total_bytes:%" PRIu64 "\r\n"
+                      "cluster_node_disk_nearly_full:%d\r\n",
+                      durability->space.free, durability->space.total, is_nearly_full(durability));
+    }
+}

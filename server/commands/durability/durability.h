@@ -50,3 +50,6 @@ void command_bgrewriteaof(struct call *call);
 
 /* INFO's lines. */
 void durability_describe(const struct durability *durability, struct buffer *out);
+
+/* Its lines of INFO health. */
+void durability_describe_health(const struct durability *durability, struct buffer *out);

@@ -3,6 +3,7 @@
 #include "server/commands/group/group_effects.h"
 #include "server/commands/group/handlers.h"
 #include "server/commands/lookup.h"
+#include "server/commands/notify.h"
 #include "server/commands/parking.h"
 #include "server/commands/stream/stream_arguments.h"
 
@@ -84,6 +85,7 @@ static void acknowledge_and_delete(struct call *call, const struct target *targe
     }
     effect_deleted(call, target->key, &deleted);
     if (deleted.count) {
+        notify(call, EVENT_STREAM, "xdel", target->key);
         key_changed(call, target->key);
     }
     id_list_free(&acknowledged);

@@ -1,6 +1,7 @@
 #include "server/commands/group/target.h"
 
 #include "server/commands/effects.h"
+#include "server/commands/notify.h"
 #include "server/commands/stream/stream_arguments.h"
 
 bool find_target(struct call *call, struct slice key, struct slice group, struct target *out)
@@ -44,6 +45,7 @@ struct consumer *meet_consumer(struct call *call, const struct target *target, s
         return consumer;
     }
     EFFECT(call, SLICE("XGROUP"), SLICE("CREATECONSUMER"), target->key, target->group->name, name);
+    notify(call, EVENT_STREAM, "xgroup-createconsumer", target->key);
     return group_create_consumer(target->group, name, call->now_ms);
 }
 

@@ -3,6 +3,7 @@
 #include "server/commands/group/group_effects.h"
 #include "server/commands/group/handlers.h"
 #include "server/commands/lookup.h"
+#include "server/commands/notify.h"
 #include "server/commands/stream/stream_arguments.h"
 #include "server/commands/stream/stream_replies.h"
 
@@ -107,6 +108,7 @@ void command_xgroup_create(struct call *call)
     }
     if (!target.stream) {
         target.stream = stream_new();
+        notify_new(call, target.key);
         keyspace_insert(call->keyspace, call->database, key_new_stream(target.key, target.stream),
                         NO_EXPIRY);
         key_changed(call, target.key);
@@ -118,6 +120,7 @@ void command_xgroup_create(struct call *call)
         stream_set_groups(target.stream, groups);
     }
     effect_created(call, &target);
+    notify(call, EVENT_STREAM, "xgroup-create", target.key);
     reply_ok(call->reply);
 }
 
@@ -145,6 +148,7 @@ void command_xgroup_setid(struct call *call)
     target.group->entries_read =
         call->from_log ? options.entries_read : at_most_added(target.stream, options.entries_read);
     effect_cursor(call, &target);
+    notify(call, EVENT_STREAM, "xgroup-setid", target.key);
     reply_ok(call->reply);
 }
 
@@ -157,6 +161,7 @@ void command_xgroup_destroy(struct call *call)
     reply_integer(call->reply, target.group != NULL);
     if (target.group) {
         groups_destroy(stream_groups(target.stream), target.group);
+        notify(call, EVENT_STREAM, "xgroup-destroy", target.key);
         key_ready(call, target.key);
         effect_as_sent(call);
     }
@@ -170,6 +175,7 @@ void command_xgroup_createconsumer(struct call *call)
     }
     bool created = group_create_consumer(target.group, call->arguments[4], call->now_ms) != NULL;
     if (created) {
+        notify(call, EVENT_STREAM, "xgroup-createconsumer", target.key);
         effect_as_sent(call);
     }
     reply_integer(call->reply, created);
@@ -185,6 +191,7 @@ void command_xgroup_delconsumer(struct call *call)
     reply_integer(call->reply, consumer ? (int64_t)consumer->pending_count : 0);
     if (consumer) {
         group_delete_consumer(target.group, consumer);
+        notify(call, EVENT_STREAM, "xgroup-delconsumer", target.key);
         effect_as_sent(call);
     }
 }

@@ -2,6 +2,7 @@
 #include "server/commands/effects.h"
 #include "server/commands/families.h"
 #include "server/commands/lookup.h"
+#include "server/commands/notify.h"
 #include "server/commands/parking.h"
 #include "server/commands/settings.h"
 #include "server/data/key_notes.h"
@@ -158,11 +159,17 @@ static void restore(struct call *call)
             keyspace_delete(call->keyspace, call->database, old);
             key_changed(call, name);
             EFFECT(call, SLICE("DEL"), name);
+            notify(call, EVENT_GENERIC, "del", name);
         }
     } else if (call->effects && !log_restore(call, key, expiry)) {
         key_free(key);
         return;
     } else {
+        notify_new(call, name);
+        notify(call, EVENT_GENERIC, "restore", name);
+        if (old) {
+            notify_replaced(call, call->database, name, key_type(old), key_type(key));
+        }
         keyspace_insert(call->keyspace, call->database, key, expiry);
         key_changed(call, name);
     }

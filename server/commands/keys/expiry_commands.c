@@ -4,6 +4,7 @@
 #include "server/commands/effects.h"
 #include "server/commands/families.h"
 #include "server/commands/lookup.h"
+#include "server/commands/notify.h"
 
 enum expiry_form expiry_form_named(struct slice word)
 {
@@ -75,6 +76,7 @@ bool expiry_has_passed(const struct call *call, int64_t expiry)
 void key_delete_and_log(struct call *call, struct key *key)
 {
     EFFECT(call, SLICE("DEL"), key_name(key));
+    notify(call, EVENT_GENERIC, "del", key_name(key));
     key_changed(call, key_name(key));
     keyspace_delete(call->keyspace, call->database, key);
 }
@@ -95,6 +97,7 @@ void expiry_apply(struct call *call, struct key *key, int64_t expiry)
         return;
     }
     keyspace_set_expiry(call->keyspace, call->database, key, expiry);
+    notify(call, EVENT_GENERIC, expiry == NO_EXPIRY ? "persist" : "expire", key_name(key));
     key_changed(call, key_name(key));
 }
 

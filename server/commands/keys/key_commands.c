@@ -1,6 +1,7 @@
 #include "server/commands/effects.h"
 #include "server/commands/families.h"
 #include "server/commands/lookup.h"
+#include "server/commands/notify.h"
 #include "server/commands/scanning.h"
 
 enum {
@@ -15,6 +16,7 @@ static void command_del(struct call *call)
         if (key) {
             keyspace_delete(call->keyspace, call->database, key);
             key_changed(call, call->arguments[index]);
+            notify(call, EVENT_GENERIC, "del", call->arguments[index]);
             deleted++;
         }
     }
@@ -120,6 +122,14 @@ static void command_randomkey(struct call *call)
 
 static void move_key(struct call *call, struct key *key, unsigned database, struct slice name)
 {
+    bool renames = database == call->database;
+    const struct key *old = keyspace_find(call->keyspace, database, name);
+    notify_in(call, database, EVENT_NEW, "new", name);
+    notify(call, EVENT_GENERIC, renames ? "rename_from" : "move_from", call->arguments[1]);
+    notify_in(call, database, EVENT_GENERIC, renames ? "rename_to" : "move_to", name);
+    if (old) {
+        notify_replaced(call, database, name, key_type(old), key_type(key));
+    }
     keyspace_move(call->keyspace, call->database, key, database, name);
     key_changed(call, call->arguments[1]);
     key_changed_in(call, database, name);
@@ -232,8 +242,17 @@ static void command_copy(struct call *call)
         return;
     }
     const struct key *key = lookup_key(call, call->arguments[1]);
-    bool copies = key && (!lookup_key_in(call, database, name) || replace);
+    const struct key *old = key ? lookup_key_in(call, database, name) : NULL;
+    bool copies = key && (!old || replace);
+    if (!key) {
+        notify_miss(call, call->arguments[1]);
+    }
     if (copies) {
+        notify_in(call, database, EVENT_NEW, "new", name);
+        notify_in(call, database, EVENT_GENERIC, "copy_to", name);
+        if (old) {
+            notify_replaced(call, database, name, key_type(old), key_type(key));
+        }
         keyspace_insert(call->keyspace, database, key_copy(key, name), key_expiry(key));
         key_changed_in(call, database, name);
         effect_as_sent(call);

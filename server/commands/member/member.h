@@ -96,3 +96,6 @@ void member_ask_to_keep(struct member *member);
 /* INFO's lines, and its master_failover_state. */
 void member_describe(const struct member *member, struct buffer *out);
 const char *member_failover_state(const struct member *member);
+
+/* Its lines of INFO health. */
+void member_describe_health(const struct member *member, struct buffer *out);

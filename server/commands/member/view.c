@@ -64,6 +64,25 @@ void member_describe(const struct member *member, struct buffer *out)
     }
 }
 
+void member_describe_health(const struct member *member, struct buffer *out)
+{
+    struct group_view view = member_view(member);
+    int voters = 0;
+    for (int index = 0; index < member->quorum.count; index++) {
+        voters += view.nodes[index].reachable && view.nodes[index].votes;
+    }
+    uint64_t end = view.nodes[view.self].offset;
+    uint64_t commit = member->services->replication->settled;
+    buffer_format(out,
+                  "cluster_members:%d\r\n"
+                  "cluster_members_voting:%d\r\n"
+                  "cluster_has_primary:%d\r\n"
+                  "cluster_commit_offset:%" PRIu64 "\r\n"
+                  "cluster_commit_lag_bytes:%" PRIu64 "\r\n",
+                  member->quorum.count, voters, view.primary != NOBODY, commit,
+                  end > commit ? end - commit : 0);
+}
+
 const char *member_failover_state(const struct member *member)
 {
     if (member->quorum.handover == HANDOVER_SENT) {

@@ -168,6 +168,11 @@ bool replication_accepts_writes(const struct replication *replication, struct fa
     return true;
 }
 
+bool replication_is_rebuilding(const struct replication *replication)
+{
+    return replication->must_reload || !replication->has_role;
+}
+
 bool replication_is_loading(const struct replication *replication)
 {
     /* A primary's gate holds back what is not committed. Another member has no such gate. */

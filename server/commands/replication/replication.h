@@ -66,3 +66,6 @@ void replication_describe(const struct replication *replication, struct buffer *
 
 /* What the log holds in memory. */
 size_t replication_memory(const struct replication *replication);
+
+/* Whether the records being applied were applied before: at start-up, or after a cut or a fault. */
+bool replication_is_rebuilding(const struct replication *replication);

@@ -2,6 +2,7 @@
 
 #include "server/commands/effects.h"
 #include "server/commands/lookup.h"
+#include "server/commands/notify.h"
 #include "server/commands/settings.h"
 #include "server/commands/stream/idempotency.h"
 #include "server/commands/stream/removal.h"
@@ -175,6 +176,7 @@ static void add_entry(struct call *call, struct stream *stream, struct add_argum
     struct block_limits limits = {(uint64_t)call->settings->stream_node_max_entries,
                                   (uint64_t)call->settings->stream_node_max_bytes};
     stream_append(stream, add->id, add->pairs, add->pair_count, limits);
+    notify(call, EVENT_STREAM, "xadd", key);
 
     char text[STREAM_ID_TEXT_SIZE];
     struct slice id = stream_id_format(add->id, text);
@@ -184,6 +186,9 @@ static void add_entry(struct call *call, struct stream *stream, struct add_argum
         uint64_t count = stream_trim_count(stream, &add->trimming.trim);
         stream_drop_first(stream, count);
         log_add(call, add, id, count ? stream : NULL);
+        if (count) {
+            notify(call, EVENT_STREAM, "xtrim", key);
+        }
     } else {
         log_add(call, add, id, NULL);
         trim_stream(call, key, stream, &add->trimming);
@@ -231,6 +236,7 @@ void command_xadd(struct call *call)
     }
     if (!stream) {
         stream = stream_new();
+        notify_new(call, key);
         keyspace_insert(call->keyspace, call->database, key_new_stream(key, stream), NO_EXPIRY);
     }
     add_entry(call, stream, &add);
@@ -295,6 +301,7 @@ void command_xsetid(struct call *call)
         call_error(call, "ERR The entries_added specified in XSETID is smaller than the target "
                          "stream length");
     } else {
+        notify(call, EVENT_STREAM, "xsetid", call->arguments[1]);
         effect_as_sent(call);
         reply_ok(call->reply);
     }

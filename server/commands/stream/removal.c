@@ -2,6 +2,7 @@
 
 #include "server/commands/effects.h"
 #include "server/commands/lookup.h"
+#include "server/commands/notify.h"
 #include "server/commands/parking.h"
 #include "server/commands/settings.h"
 #include "server/commands/stream/stream_replies.h"
@@ -370,6 +371,9 @@ uint64_t trim_stream(struct call *call, struct slice key, struct stream *stream,
         effect_argument(call, SLICE("MAXLEN"));
         effect_integer(call, (int64_t)stream_length(stream));
     }
+    if (stream_length(stream) < length) {
+        notify(call, EVENT_STREAM, "xtrim", key);
+    }
     return length - stream_length(stream);
 }
 
@@ -418,6 +422,7 @@ void command_xdel(struct call *call)
     }
     if (deleted) {
         effect_as_sent(call);
+        notify(call, EVENT_STREAM, "xdel", key);
         key_changed(call, key);
     }
     reply_integer(call->reply, deleted);
@@ -485,6 +490,7 @@ void command_xdelex(struct call *call)
     }
     batch_flush(&deleted);
     if (changed) {
+        notify(call, EVENT_STREAM, "xdel", key);
         key_changed(call, key);
     }
 }

@@ -7,6 +7,7 @@
 #include "server/commands/effects.h"
 #include "server/commands/keys/expiry.h"
 #include "server/commands/lookup.h"
+#include "server/commands/notify.h"
 #include "server/commands/string/handlers.h"
 
 static const char not_a_float[] = "ERR value is not a valid float";
@@ -45,6 +46,7 @@ static void add(struct call *call, int64_t increment)
     char digits[NUMBER_TEXT_SIZE];
     struct slice text = {digits, number_format(value, digits)};
     string_store(call, call->arguments[1], key, text, expiry_to_keep(key));
+    notify(call, EVENT_STRING, "incrby", call->arguments[1]);
     effect_as_sent(call);
     reply_integer(call->reply, value);
 }
@@ -97,6 +99,7 @@ void command_incrbyfloat(struct call *call)
     struct slice text = long_real_format(value + increment, digits);
     /* The result is logged, since another machine may round the sum differently. */
     string_store_and_log(call, call->arguments[1], key, text, expiry_to_keep(key));
+    notify(call, EVENT_STRING, "incrbyfloat", call->arguments[1]);
     reply_bulk(call->reply, text);
 }
 
@@ -171,8 +174,15 @@ static void store_result(struct call *call, const struct increx *request, struct
 {
     bool keeps = request->expiry_option.form == EXPIRY_NONE ||
                  (request->keep_existing_expiry && expiry_to_keep(key) != NO_EXPIRY);
-    string_store_and_log(call, call->arguments[1], key, text,
-                         keeps ? expiry_to_keep(key) : request->expiry);
+    struct slice name = call->arguments[1];
+    int64_t old_expiry = expiry_to_keep(key);
+    if (!string_store_and_log(call, name, key, text, keeps ? old_expiry : request->expiry)) {
+        return;
+    }
+    notify(call, EVENT_STRING, request->by_float ? "incrbyfloat" : "incrby", name);
+    if (!keeps && (request->expiry != NO_EXPIRY || old_expiry != NO_EXPIRY)) {
+        notify(call, EVENT_GENERIC, request->expiry == NO_EXPIRY ? "persist" : "expire", name);
+    }
 }
 
 static void increx_integer(struct call *call, struct increx *request)

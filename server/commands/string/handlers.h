@@ -9,8 +9,9 @@
 void string_store(struct call *call, struct slice name, struct key *old, struct slice value,
                   int64_t expiry);
 
-/* string_store(), logged as a SET. An expiry that has passed deletes `old` and stores nothing. */
-void string_store_and_log(struct call *call, struct slice name, struct key *old, struct slice value,
+/* string_store(), logged as a SET. An expiry that has passed deletes `old` and stores nothing, and
+ * the result is then false. */
+bool string_store_and_log(struct call *call, struct slice name, struct key *old, struct slice value,
                           int64_t expiry);
 
 static inline int64_t expiry_to_keep(const struct key *old)
@@ -20,6 +21,9 @@ static inline int64_t expiry_to_keep(const struct key *old)
 
 /* The key's string, or a null if there is no key. */
 void reply_string(struct call *call, const struct key *key);
+
+/* The same for the first key of a write, which raises a miss as a read would. */
+void reply_old_string(struct call *call, const struct key *key);
 
 /* set.c */
 void command_set(struct call *call);

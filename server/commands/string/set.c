@@ -7,6 +7,7 @@
 #include "server/commands/effects.h"
 #include "server/commands/keys/expiry.h"
 #include "server/commands/lookup.h"
+#include "server/commands/notify.h"
 #include "server/commands/string/handlers.h"
 
 enum {
@@ -37,12 +38,13 @@ void string_store(struct call *call, struct slice name, struct key *old, struct 
         struct key *key = keyspace_set_string(call->keyspace, call->database, old, value);
         keyspace_set_expiry(call->keyspace, call->database, key, expiry);
     } else {
+        notify_new(call, name);
         keyspace_insert(call->keyspace, call->database, key_new_string(name, value), expiry);
     }
     key_changed(call, name);
 }
 
-void string_store_and_log(struct call *call, struct slice name, struct key *old, struct slice value,
+bool string_store_and_log(struct call *call, struct slice name, struct key *old, struct slice value,
                           int64_t expiry)
 {
     if (expiry == expiry_to_keep(old) && expiry != NO_EXPIRY) {
@@ -52,7 +54,7 @@ void string_store_and_log(struct call *call, struct slice name, struct key *old,
         if (old) {
             key_delete_and_log(call, old);
         }
-        return;
+        return false;
     } else if (expiry == NO_EXPIRY) {
         EFFECT(call, SLICE("SET"), name, value);
     } else {
@@ -61,6 +63,44 @@ void string_store_and_log(struct call *call, struct slice name, struct key *old,
         EFFECT(call, SLICE("SET"), name, value, SLICE("PXAT"), time);
     }
     string_store(call, name, old, value, expiry);
+    return true;
+}
+
+/* string_store() with SET's events, for a command that is logged as it was sent. */
+static void set_plainly(struct call *call, struct slice name, struct key *old, struct slice value,
+                        int64_t expiry)
+{
+    if (old) {
+        notify_replaced(call, call->database, name, key_type(old), KEY_STRING);
+    }
+    string_store(call, name, old, value, expiry);
+    notify(call, EVENT_STRING, "set", name);
+}
+
+/* string_store_and_log() with the events that come before "set". */
+static bool replace_and_log(struct call *call, struct slice name, struct key *old,
+                            struct slice value, int64_t expiry)
+{
+    enum key_type old_type = old ? key_type(old) : KEY_STRING;
+    bool replaces = old != NULL;
+    bool stored = string_store_and_log(call, name, old, value, expiry);
+    if (stored && replaces) {
+        notify_replaced(call, call->database, name, old_type, KEY_STRING);
+    }
+    return stored;
+}
+
+/* `is_timed` if the command gave the expiry, rather than kept it. */
+static void set_and_log(struct call *call, struct key *old, struct slice value, int64_t expiry,
+                        bool is_timed)
+{
+    struct slice name = call->arguments[1];
+    if (replace_and_log(call, name, old, value, expiry)) {
+        notify(call, EVENT_STRING, "set", name);
+        if (is_timed) {
+            notify(call, EVENT_GENERIC, "expire", name);
+        }
+    }
 }
 
 struct digest {
@@ -222,7 +262,7 @@ void command_set(struct call *call)
         return;
     }
     if (options.get) {
-        reply_string(call, key);
+        reply_old_string(call, key);
     } else if (writes) {
         reply_ok(call->reply);
     } else {
@@ -236,9 +276,9 @@ void command_set(struct call *call)
     }
     if (options.get || options.comparison != COMPARE_NOTHING ||
         expiry_has_time(options.expiry.form)) {
-        string_store_and_log(call, call->arguments[1], key, call->arguments[2], expiry);
+        set_and_log(call, key, call->arguments[2], expiry, expiry_has_time(options.expiry.form));
     } else {
-        string_store(call, call->arguments[1], key, call->arguments[2], expiry);
+        set_plainly(call, call->arguments[1], key, call->arguments[2], expiry);
         effect_as_sent(call);
     }
 }
@@ -247,7 +287,7 @@ void command_setnx(struct call *call)
 {
     bool missing = !lookup_key(call, call->arguments[1]);
     if (missing) {
-        string_store(call, call->arguments[1], NULL, call->arguments[2], NO_EXPIRY);
+        set_plainly(call, call->arguments[1], NULL, call->arguments[2], NO_EXPIRY);
         effect_as_sent(call);
     }
     reply_integer(call->reply, missing);
@@ -257,8 +297,7 @@ static void set_expiring(struct call *call, enum expiry_form form)
 {
     int64_t expiry = NO_EXPIRY;
     if (expiry_option_resolve(call, (struct expiry_option){form, call->arguments[2]}, &expiry)) {
-        struct slice name = call->arguments[1];
-        string_store_and_log(call, name, lookup_key(call, name), call->arguments[3], expiry);
+        set_and_log(call, lookup_key(call, call->arguments[1]), call->arguments[3], expiry, true);
         reply_ok(call->reply);
     }
 }
@@ -277,8 +316,8 @@ void command_getset(struct call *call)
 {
     struct key *key = NULL;
     if (lookup_typed(call, call->arguments[1], KEY_STRING, &key)) {
-        reply_string(call, key);
-        string_store_and_log(call, call->arguments[1], key, call->arguments[2], NO_EXPIRY);
+        reply_old_string(call, key);
+        set_and_log(call, key, call->arguments[2], NO_EXPIRY, false);
     }
 }
 
@@ -301,7 +340,7 @@ static void store_pairs(struct call *call, size_t first, size_t end)
 {
     for (size_t index = first; index < end; index += 2) {
         struct slice name = call->arguments[index];
-        string_store(call, name, lookup_key(call, name), call->arguments[index + 1], NO_EXPIRY);
+        set_plainly(call, name, lookup_key(call, name), call->arguments[index + 1], NO_EXPIRY);
     }
 }
 
@@ -381,9 +420,15 @@ void command_msetex(struct call *call)
     }
     bool writes = presence_allows_all(call, &options, 2, end);
     for (size_t index = 2; writes && index < end; index += 2) {
-        struct key *old = lookup_key(call, call->arguments[index]);
-        string_store_and_log(call, call->arguments[index], old, call->arguments[index + 1],
-                             options.expiry.form == EXPIRY_KEEP ? expiry_to_keep(old) : expiry);
+        struct slice name = call->arguments[index];
+        struct key *old = lookup_key(call, name);
+        if (replace_and_log(call, name, old, call->arguments[index + 1],
+                            options.expiry.form == EXPIRY_KEEP ? expiry_to_keep(old) : expiry)) {
+            if (expiry != NO_EXPIRY) {
+                notify(call, EVENT_GENERIC, "expire", name);
+            }
+            notify(call, EVENT_STRING, "set", name);
+        }
     }
     reply_integer(call->reply, writes);
 }

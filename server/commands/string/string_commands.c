@@ -3,6 +3,7 @@
 #include "server/commands/families.h"
 #include "server/commands/keys/expiry.h"
 #include "server/commands/lookup.h"
+#include "server/commands/notify.h"
 #include "server/commands/settings.h"
 #include "server/commands/string/handlers.h"
 
@@ -16,6 +17,14 @@ void reply_string(struct call *call, const struct key *key)
     } else {
         reply_null(call->reply);
     }
+}
+
+void reply_old_string(struct call *call, const struct key *key)
+{
+    if (!key) {
+        notify_miss(call, call->arguments[1]);
+    }
+    reply_string(call, key);
 }
 
 static bool lookup_string(struct call *call, struct key **key)
@@ -51,7 +60,7 @@ static void command_getdel(struct call *call)
     if (!lookup_string(call, &key)) {
         return;
     }
-    reply_string(call, key);
+    reply_old_string(call, key);
     if (key) {
         key_delete_and_log(call, key);
     }
@@ -71,7 +80,7 @@ static void command_getex(struct call *call)
     if (!lookup_string(call, &key) || (key && !expiry_option_resolve(call, option, &expiry))) {
         return;
     }
-    reply_string(call, key);
+    reply_old_string(call, key);
     if (key && option.form != EXPIRY_NONE) {
         expiry_apply(call, key, expiry);
     }
@@ -120,7 +129,8 @@ static bool check_length(struct call *call, uint64_t length)
            call_error(call, "ERR string exceeds maximum allowed size (proto-max-bulk-len)");
 }
 
-static void write_at(struct call *call, struct key *key, size_t offset, struct slice bytes)
+static void write_at(struct call *call, struct key *key, size_t offset, struct slice bytes,
+                     const char *event)
 {
     struct slice name = call->arguments[1];
     if (!check_length(call, offset + bytes.length)) {
@@ -128,9 +138,11 @@ static void write_at(struct call *call, struct key *key, size_t offset, struct s
     }
     if (!key) {
         key = key_new_string(name, SLICE(""));
+        notify_new(call, name);
         keyspace_insert(call->keyspace, call->database, key, NO_EXPIRY);
     }
     key = keyspace_write_string(call->keyspace, call->database, key, offset, bytes);
+    notify(call, EVENT_STRING, event, name);
     key_changed(call, name);
     effect_as_sent(call);
     reply_integer(call->reply, (int64_t)length_of(key));
@@ -140,7 +152,7 @@ static void command_append(struct call *call)
 {
     struct key *key = NULL;
     if (lookup_string(call, &key)) {
-        write_at(call, key, length_of(key), call->arguments[2]);
+        write_at(call, key, length_of(key), call->arguments[2], "append");
     }
 }
 
@@ -159,7 +171,7 @@ static void command_setrange(struct call *call)
         return;
     }
     if (call->arguments[3].length) {
-        write_at(call, key, (size_t)offset, call->arguments[3]);
+        write_at(call, key, (size_t)offset, call->arguments[3], "setrange");
     } else {
         reply_integer(call->reply, (int64_t)length_of(key));
     }

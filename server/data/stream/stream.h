@@ -56,6 +56,10 @@ struct stream_usage {
 
 struct stream_usage stream_usage(const struct stream *stream);
 
+/* The bytes of RAM that it holds, which leaves out blocks that are only on disk. With more blocks
+ * than `samples`, that many are measured, spread evenly. */
+size_t stream_memory(const struct stream *stream, size_t samples);
+
 /* When a block is full: stream-node-max-entries and stream-node-max-bytes. 0 is the most that the
  * format allows. A block always takes its first entry. */
 struct block_limits {
