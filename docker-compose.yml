@@ -52,6 +52,19 @@ x-sentinel: &sentinel
     test: [CMD-SHELL, 'REDISCLI_AUTH=$$WEIR_PASSWORD redis-cli -p 26379 SENTINEL CKQUORUM weir | grep ^OK']
   depends_on: [weir1, weir2, weir3]
 
+x-exporter: &exporter
+  <<: *service
+  profiles: [monitoring]
+  build:
+    <<: *build
+    target: exporter
+  environment:
+    REDIS_PASSWORD: ${WEIR_PASSWORD:-}
+    REDIS_EXPORTER_CHECK_STREAMS: ${WEIR_MONITORED_STREAMS:-}
+  healthcheck:
+    <<: *health
+    test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/9121"]
+
 services:
   weir1:
     <<: *member
@@ -111,6 +124,22 @@ services:
   sentinel3:
     <<: *sentinel
     hostname: sentinel3
+
+  # One Prometheus exporter for each member. deploy/alerts.yml has rules for their metrics.
+  exporter1:
+    <<: *exporter
+    command: [--redis.addr, "redis://weir1:6379"]
+    ports: ["127.0.0.1:${WEIR_EXPORTER1_PORT:-9121}:9121"]
+
+  exporter2:
+    <<: *exporter
+    command: [--redis.addr, "redis://weir2:6379"]
+    ports: ["127.0.0.1:${WEIR_EXPORTER2_PORT:-9122}:9121"]
+
+  exporter3:
+    <<: *exporter
+    command: [--redis.addr, "redis://weir3:6379"]
+    ports: ["127.0.0.1:${WEIR_EXPORTER3_PORT:-9123}:9121"]
 
 volumes:
   weir1:

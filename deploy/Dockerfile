@@ -1,5 +1,5 @@
 # Build from the top of the checkout: docker build -f deploy/Dockerfile -t weir .
-# --target haproxy and --target sentinel give the other images of docker-compose.yml.
+# The targets haproxy, sentinel and exporter give the other images of docker-compose.yml.
 ARG BASE_IMAGE=debian:bookworm-slim
 
 FROM ${BASE_IMAGE} AS haproxy
@@ -24,6 +24,17 @@ COPY deploy/start-sentinel /usr/local/bin/
 USER redis
 EXPOSE 26379
 ENTRYPOINT ["start-sentinel"]
+
+FROM ${BASE_IMAGE} AS exporter
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
+        prometheus-redis-exporter \
+    && apt-get clean \
+    && rm -r /var/lib/apt/lists/*
+USER prometheus
+EXPOSE 9121
+HEALTHCHECK --interval=2s --timeout=5s CMD ["bash", "-c", ": </dev/tcp/127.0.0.1/9121"]
+ENTRYPOINT ["prometheus-redis-exporter"]
 
 FROM ${BASE_IMAGE} AS toolchain
 COPY deploy/packages.txt /tmp/

@@ -37,22 +37,23 @@ install_peer() {
     say "SKIPPING the tests against $1 $2: $problem"
 }
 
-# Debian's package would start a system service, so it is only unpacked, with the libraries that it
-# needs and this machine lacks.
-unpack_haproxy() {
-    local prefix=$WEIR_CACHE/haproxy
-    [[ ! -x $prefix/usr/sbin/haproxy ]] && ! command -v haproxy >/dev/null || return 0
-    say "Unpacking Debian's haproxy in $prefix"
+# unpack_package PACKAGE PROGRAM: Debian's package would start a system service, so it is only
+# unpacked, with the libraries that it needs and this machine lacks.
+unpack_package() {
+    local prefix=$WEIR_CACHE/$1
+    [[ ! -x $prefix/$2 ]] && ! command -v "${2##*/}" >/dev/null || return 0
+    say "Unpacking Debian's $1 in $prefix"
     rm -rf "$prefix.partial"
     mkdir -p "$prefix.partial"
     (
         cd "$prefix.partial" &&
-            apt-get --simulate install --no-install-recommends haproxy |
-            awk '$1 == "Inst" && $2 ~ /^lib/ { print $2 }' | xargs apt-get -qq download haproxy &&
+            apt-get --simulate install --no-install-recommends "$1" |
+            awk '$1 == "Inst" && $2 ~ /^lib/ && $2 !~ /^libjs/ { print $2 }' |
+                xargs apt-get -qq download "$1" &&
             printf '%s\n' ./*.deb | xargs -I {} dpkg-deb --extract {} root &&
             mv -T root "$prefix"
     ) 2>"$prefix.partial/errors" && rm -r "$prefix.partial" && return
     cat "$prefix.partial/errors" >&2
-    [[ ${WEIR_REQUIRE_PEERS:-} != 1 ]] || die "HAProxy is required, but apt could not fetch it"
-    say "SKIPPING the tests with HAProxy: apt could not fetch it"
+    [[ ${WEIR_REQUIRE_PEERS:-} != 1 ]] || die "$1 is required, but apt could not fetch it"
+    say "SKIPPING the tests with $1: apt could not fetch it"
 }

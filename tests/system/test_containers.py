@@ -7,7 +7,8 @@ import secrets
 import signal
 import subprocess
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
@@ -166,7 +167,7 @@ def cluster() -> Iterator[Cluster]:
             yield started
         finally:
             removal = ("down", "--volumes", "--rmi", "local", "--timeout", "5")
-            started.compose("--profile", "sentinel", *removal)
+            started.compose("--profile", "sentinel", "--profile", "monitoring", *removal)
             for image in leftover_build_stages() - earlier_stages:
                 run("docker", "rmi", image)
     finally:
@@ -423,3 +424,22 @@ def test_the_image_alone_serves_no_outside_client_without_a_password(cluster: Cl
             assert is_error(client.read(), "DENIED")
     finally:
         run("docker", "rm", "--force", "--volumes", container)
+
+
+def test_the_monitoring_profile_exports_a_member(cluster: Cluster) -> None:
+    port = ReservedPort()
+    settings = {"WEIR_EXPORTER1_PORT": str(port.number), "WEIR_MONITORED_STREAMS": "watched"}
+    assert not is_error(cluster.call(cluster.settle(), "XADD", "watched", "*", "f", "v"))
+    command = (*compose_command(), "--file", COMPOSE_FILE, "--profile", "monitoring")
+
+    def has_the_stream() -> bool:
+        with closing(HTTPConnection(HOST, port.number, timeout=30)) as page, suppress(OSError):
+            page.request("GET", "/metrics")
+            return b'redis_stream_length{db="db0",stream="watched"} 1' in page.getresponse().read()
+        return False
+
+    try:
+        run(*command, "up", "--detach", "exporter1", environment=cluster.environment() | settings)
+        wait_until(has_the_stream, "the exporter to report the stream")
+    finally:
+        port.release()
