@@ -116,13 +116,13 @@ static bool take_option(struct invocation *invocation, char ***words)
     struct slice name =
         length > 2 && word[1] == '-' ? (struct slice){word + 2, length - 2} : SLICE("");
     size_t index = find_option(subcommand, name);
-    const struct ctl_option *option =
-        index < MOST_OPTIONS ? &subcommand->options[index] : find_security_option(subcommand, name);
-    if (!option) {
+    const struct ctl_option *common = find_security_option(subcommand, name);
+    if (index == MOST_OPTIONS && !common) {
         complain("%s has no option '%.*s'; see weirctl %s --help", subcommand->name, (int)length,
                  word, subcommand->name);
         return false;
     }
+    const struct ctl_option *option = index < MOST_OPTIONS ? &subcommand->options[index] : common;
     const char *value = word[length] ? word + length + 1 : NULL;
     if (option->value && !value && **words) {
         value = *(*words)++;

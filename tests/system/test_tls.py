@@ -361,14 +361,14 @@ def test_a_replica_verifies_its_primary(
 
 
 def test_a_group_fails_over(servers: Servers, authority: Authority) -> None:
-    group = Group(servers)
+    group = Group(servers, "--failover-timeout", 1500)
     sentinels = [(node.host, servers.free_port()) for node in group.nodes]
     for node, (_, port) in zip(group.nodes, sentinels, strict=True):
         authority.secure(node).flags += ["--sentinel-port", port]
     old = group.start().primary()
     options = redis_py_options(authority)
-    finder: Any = redis.Sentinel
-    with finder(sentinels, sentinel_kwargs=options).master_for("weir", **options) as client:
+    finder = redis.Sentinel(sentinels, sentinel_kwargs=options)
+    with finder.master_for("weir", **options) as client:
         assert client.set("before", LARGE)
     assert old.call("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "weir")[1] == b"%d" % old.port
 
@@ -388,6 +388,7 @@ def test_a_group_fails_over(servers: Servers, authority: Authority) -> None:
     for node in group.replicas():
         node.pause()
     writer.send("SET", "never committed", 1)
+    assert configure(primary, "failover-timeout", 500) == "OK"
     assert b"+OK" not in writer.read_until_closed()
 
 
