@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "proto/invariant.h"
 #include "proto/memory.h"
 #include "server/data/collection/hash.h"
 #include "server/data/collection/hash_notes.h"
@@ -90,6 +91,7 @@ static void expire_some(struct collection **hash, struct model *model, struct ra
 
 static void change(struct collection **hash, struct model *model, struct random *random, bool timed)
 {
+    INVARIANT(model->names > 0);
     struct expected *expected = &model->fields[random_below(random, model->names)];
     int64_t expiry =
         timed && random_below(random, 3) ? (int64_t)random_below(random, 400) : NO_EXPIRY;

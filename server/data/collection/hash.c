@@ -7,7 +7,7 @@
 
 enum form {
     FORM_PAIRS, /* A strip of items: each name, then its value. */
-    FORM_TIMED, /* The earliest expiry in eight bytes; then each name, value and expiry. */
+    FORM_TIMED, /* A struct times; then each name, value and expiry. */
     FORM_TABLE,
 };
 
@@ -15,6 +15,32 @@ enum {
     MOST_FIELDS = 512,
     LONGEST_ITEM = 64,
 };
+
+/* An expiry is packed as its distance from `base`, which is short, or as an empty string for none.
+ */
+struct __attribute__((packed)) times {
+    int64_t first;
+    int64_t base;
+};
+
+static struct times *times_of(const struct strip *strip)
+{
+    return (struct times *)strip->bytes;
+}
+
+static int64_t unpack_expiry(const struct strip *strip, const char *item)
+{
+    return item_is_integer(item) ? times_of(strip)->base + item_integer(item) : NO_EXPIRY;
+}
+
+static void pack_expiry(const struct strip *strip, int64_t expiry, struct item *out)
+{
+    if (expiry == NO_EXPIRY) {
+        item_pack(out, SLICE(""));
+    } else {
+        item_pack_integer(out, expiry - times_of(strip)->base);
+    }
+}
 
 static struct strip *strip_of(const struct collection *hash)
 {
@@ -33,7 +59,7 @@ static bool is_timed(const struct strip *strip)
 
 static const char *first_field(const struct strip *strip)
 {
-    return strip->bytes + (is_timed(strip) ? sizeof(int64_t) : 0);
+    return strip->bytes + (is_timed(strip) ? sizeof(struct times) : 0);
 }
 
 static const char *after(const char *item)
@@ -49,7 +75,7 @@ static const char *next_field(const struct strip *strip, const char *at)
 
 static int64_t expiry_at(const struct strip *strip, const char *at)
 {
-    return is_timed(strip) ? item_integer(after(after(at))) : NO_EXPIRY;
+    return is_timed(strip) ? unpack_expiry(strip, after(after(at))) : NO_EXPIRY;
 }
 
 /* As unsigned numbers, NO_EXPIRY is later than any time. */
@@ -62,7 +88,7 @@ int64_t hash_first_expiry(const struct collection *hash)
 {
     int64_t first = NO_EXPIRY;
     if (hash->form == FORM_TIMED) {
-        memcpy(&first, strip_of(hash)->bytes, sizeof first);
+        first = times_of(strip_of(hash))->first;
     } else if (hash->form == FORM_TABLE && table_of(hash)->expiries.count) {
         first = deadlines_first(&table_of(hash)->expiries)->at;
     }
@@ -76,17 +102,18 @@ static void find_first_expiry(struct strip *strip, int64_t bound)
     const char *end = strip->bytes + strip->length;
     for (const char *at = first_field(strip); at < end && first != bound;) {
         at = after(after(at));
-        first = is_earlier(item_integer(at), first) ? item_integer(at) : first;
+        int64_t expiry = unpack_expiry(strip, at);
+        first = is_earlier(expiry, first) ? expiry : first;
         at = after(at);
     }
-    memcpy(strip->bytes, &first, sizeof first);
+    times_of(strip)->first = first;
 }
 
 static void expiry_changed(struct strip *strip, int64_t old, int64_t expiry)
 {
     int64_t first = hash_first_expiry(&strip->head);
     if (is_earlier(expiry, first)) {
-        memcpy(strip->bytes, &expiry, sizeof expiry);
+        times_of(strip)->first = expiry;
     } else if (old == first && old != expiry) {
         find_first_expiry(strip, first);
     }
@@ -173,15 +200,15 @@ static void become_table(struct collection **hash, struct field *field)
     hash_find(*hash, field->name, field);
 }
 
-static void become_timed(struct collection **hash, struct field *field)
+static void become_timed(struct collection **hash, struct field *field, int64_t base)
 {
     const struct strip *old = strip_of(*hash);
     struct strip *strip = strip_new(KEY_HASH, FORM_TIMED);
     struct item none;
-    int64_t first = NO_EXPIRY;
-    item_pack_integer(&none, NO_EXPIRY);
-    char *out = strip_splice(&strip, 0, 0, sizeof first + old->length + old->count * none.size);
-    out = mempcpy(out, &first, sizeof first);
+    struct times times = {NO_EXPIRY, base};
+    pack_expiry(strip, NO_EXPIRY, &none);
+    char *out = strip_splice(&strip, 0, 0, sizeof times + old->length + old->count * none.size);
+    out = mempcpy(out, &times, sizeof times);
     for (const char *at = old->bytes; at < old->bytes + old->length; at = next_field(old, at)) {
         out = mempcpy(out, at, (size_t)(next_field(old, at) - at));
         out = mempcpy(out, none.bytes, none.size);
@@ -196,7 +223,7 @@ static void put_packed(struct collection **hash, struct field *field, const stru
                        int64_t expiry)
 {
     if (expiry != NO_EXPIRY && (*hash)->form == FORM_PAIRS) {
-        become_timed(hash, field);
+        become_timed(hash, field, expiry);
     }
     struct strip *strip = strip_of(*hash);
     struct item name;
@@ -212,7 +239,7 @@ static void put_packed(struct collection **hash, struct field *field, const stru
         strip->count++;
     }
     if (is_timed(strip)) {
-        item_pack_integer(&time, expiry);
+        pack_expiry(strip, expiry, &time);
     }
     char *out = strip_splice(&strip, offset, removed, name.size + value->size + time.size);
     out = mempcpy(out, name.bytes, name.size);
@@ -226,6 +253,7 @@ static void put_packed(struct collection **hash, struct field *field, const stru
 
 void hash_put(struct collection **hash, struct field *field, struct slice value, int64_t expiry)
 {
+    INVARIANT(*hash);
     if ((*hash)->form != FORM_TABLE) {
         if (field->name.length <= LONGEST_ITEM && value.length <= LONGEST_ITEM &&
             (field->found || strip_of(*hash)->count < MOST_FIELDS)) {
@@ -278,7 +306,7 @@ static size_t remove_expired_packed(struct collection **hash, int64_t now_ms, si
 {
     struct strip *strip = strip_of(*hash);
     size_t count = 0;
-    for (size_t offset = sizeof(int64_t); count < most && offset < strip->length;) {
+    for (size_t offset = sizeof(struct times); count < most && offset < strip->length;) {
         const char *at = strip->bytes + offset;
         if (is_earlier(expiry_at(strip, at), now_ms)) {
             visit_packed(strip, at, walk);
