@@ -26,6 +26,7 @@ static const struct command_family *const all_families[] = {
     &server_family,
     &list_family,
     &set_family,
+    &sort_family,
     &sorted_set_family,
     &stream_entry_family,
     &stream_group_family,

@@ -23,6 +23,7 @@ extern const struct command_family scripting_family;
 extern const struct command_family sentinel_family;
 extern const struct command_family server_family;
 extern const struct command_family set_family;
+extern const struct command_family sort_family;
 extern const struct command_family sorted_set_family;
 extern const struct command_family stream_entry_family;
 extern const struct command_family stream_group_family;

@@ -31,6 +31,38 @@ def list_timeout(_: Values) -> Argument:
     return "0.001"
 
 
+def numbers_key(_: Values) -> bytes:
+    return b"list:numbers"
+
+
+def members_key(_: Values) -> bytes:
+    return b"list:members"
+
+
+def scored_key(_: Values) -> bytes:
+    return b"list:scored"
+
+
+def sorted_key(values: Values) -> bytes:
+    return values.pick(numbers_key, numbers_key, members_key, scored_key, list_key)(values)
+
+
+def sorted_element(values: Values) -> Argument:
+    return values.pick(1, 2, 3, 10, -4, "1.0", "2.5")
+
+
+def weight_key(values: Values) -> Argument:
+    return f"{values.pick('w', 'h')}:{sorted_element(values)!s}"
+
+
+def weight_field(values: Values) -> Argument:
+    return values.pick("f", "f", "g")
+
+
+def sort_pattern(values: Values) -> Argument:
+    return values.pick("w:*", "w:*", "h:*->f", "h:*->f", "w:*->", "*", "#", "nosort")
+
+
 def _may_wait_long(request: Request) -> bool:
     if not request.name.startswith(("bl", "br")) or len(request.words) < 2:
         return False
@@ -43,6 +75,16 @@ def _may_wait_long(request: Request) -> bool:
 
 def _sets_a_huge_index(request: Request) -> bool:
     return request.name == "lset" and any(len(index) > 9 for index in request.words[2:3])
+
+
+def _leaves_ties_to_chance(request: Request) -> bool:
+    """Redis keeps the order of equal texts only for a whole list."""
+    words = {word.upper() for word in request.words}
+    return {b"BY", b"ALPHA"} <= words and (b"LIMIT" in words or request.words[1] != b"list:numbers")
+
+
+def _is_avoided(request: Request) -> bool:
+    return _may_wait_long(request) or _sets_a_huge_index(request) or _leaves_ties_to_chance(request)
 
 
 TOPIC = Topic(
@@ -68,7 +110,20 @@ TOPIC = Topic(
         "BLMOVE list_key list_key <LEFT|RIGHT> <LEFT|RIGHT> list_timeout": 1,
         "BRPOPLPUSH list_key list_key list_timeout": 1,
         "BLMPOP list_timeout counted_list_keys <LEFT|RIGHT> [COUNT count]": 1.5,
+        "RPUSH numbers_key sorted_element ...": 2,
+        "SADD members_key sorted_element ...": 2,
+        "ZADD scored_key <count sorted_element> ...": 2,
+        "SET weight_key <count|value>": 3,
+        "HSET weight_key weight_field <count|value>": 2,
+        "<SORT|SORT_RO> sorted_key {[LIMIT count count] [GET sort_pattern] [ASC|DESC] [ALPHA]}": 3,
+        "SORT sorted_key {[BY sort_pattern] [GET sort_pattern] [GET sort_pattern] [ASC|DESC]"
+        " [LIMIT count count|ALPHA] [STORE list_key]}": 8,
+        "SORT_RO sorted_key BY sort_pattern": 1,
     },
-    words=(list_key, list_element, many_list_elements, counted_list_keys, list_timeout),
-    is_avoided=lambda request: _may_wait_long(request) or _sets_a_huge_index(request),
+    words=(
+        *(list_key, list_element, many_list_elements, counted_list_keys, list_timeout),
+        *(numbers_key, members_key, scored_key, sorted_key, sorted_element),
+        *(weight_key, weight_field, sort_pattern),
+    ),
+    is_avoided=_is_avoided,
 )
