@@ -40,7 +40,7 @@ endif()
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET libuv libprotobuf-c liblzf libxxhash
-                  libzstd libssl libcrypto)
+                  libzstd libssl libcrypto lua5.1 lua5.1-bitop lua5.1-cjson)
 find_program(PROTOC_C protoc-c REQUIRED)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)

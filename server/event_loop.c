@@ -1,5 +1,6 @@
 #include "server/event_loop.h"
 
+#include <stdlib.h>
 #include <uv.h>
 
 #include "proto/invariant.h"
@@ -197,6 +198,21 @@ static void stop(struct event_loop *server)
     }
 }
 
+static void accept_waiting(void *context)
+{
+    struct event_loop *server = context;
+    for (size_t kind = 0; kind < PORT_KINDS; kind++) {
+        listeners_accept_now(server->listeners[kind]);
+    }
+}
+
+static void exit_now(void *context)
+{
+    struct event_loop *server = context;
+    process_finish(server->services.settings);
+    _Exit(EXIT_SUCCESS);
+}
+
 static void on_alarm(uv_timer_t *timer)
 {
     (void)timer; /* Waking the loop is all that it is for. */
@@ -278,6 +294,7 @@ bool event_loop_run(struct config *config, struct random random, struct failure 
         .settings_store = &server.store,
         .network = network_new(&server.loop),
         .background = background_new(&server.loop),
+        .edge = {accept_waiting, exit_now, &server},
     };
     if (!services_check_settings(server.services.settings, failure) ||
         !start_tls(&server.services, failure) || !find_own_member(&server.services, failure) ||

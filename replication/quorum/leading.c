@@ -222,6 +222,22 @@ void leading_on_time(struct step *step)
     }
 }
 
+/* Time that a member spends in a script is no sign that writes are stuck. */
+static void excuse_stall(struct step *step, int64_t busy_ms)
+{
+    int64_t progress_ms = step->quorum->progress_ms + busy_ms;
+    step->quorum->progress_ms = progress_ms < step->now_ms ? progress_ms : step->now_ms;
+}
+
+/* Without a majority it cannot step down yet, but it can let the others elect. */
+void leading_on_busy(struct step *step, int64_t busy_ms)
+{
+    excuse_stall(step, busy_ms);
+    if (step->now_ms >= step->quorum->heartbeat_at_ms && has_majority(step)) {
+        leading_start_round(step);
+    }
+}
+
 void leading_on_message(struct step *step, int from, const struct quorum_message *message)
 {
     struct quorum *quorum = step->quorum;
@@ -230,6 +246,9 @@ void leading_on_message(struct step *step, int from, const struct quorum_message
     switch (message->kind) {
     case MESSAGE_CONFIRMATION:
         if (message->round > peer->round && message->round <= quorum->round) {
+            if (message->busy) {
+                excuse_stall(step, step->now_ms - peer->confirmed_ms);
+            }
             peer->round = message->round;
             peer->confirmed_ms = step->now_ms;
             count_confirmations(quorum);

@@ -27,6 +27,7 @@ void message_encode(const struct quorum_message *message, struct buffer *out)
     wire.echo = message->echo;
     wire.caught_up = message->caught_up;
     wire.alone = message->alone;
+    wire.busy = message->busy;
     wire.history = note_bytes(message->history);
     size_t size = weir__member_message__get_packed_size(&wire);
     char *space = buffer_reserve(out, LENGTH_SIZE + size);
@@ -61,6 +62,7 @@ static bool convert(const Weir__MemberMessage *wire, struct quorum_message *out,
         .echo = wire->echo,
         .caught_up = wire->caught_up,
         .alone = wire->alone,
+        .busy = wire->busy,
         .history = buffer_slice(scratch),
     };
     return true;

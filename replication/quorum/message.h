@@ -53,6 +53,7 @@ struct quorum_message {
     uint64_t echo;
     bool caught_up;
     bool alone;
+    bool busy; /* Of a confirmation: a script keeps the sender from syncing, for now. */
     /* Encoded. An offer has one, and so has the status of a member with no opening note. */
     struct slice history;
 };

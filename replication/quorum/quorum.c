@@ -43,6 +43,8 @@ struct quorum_message *step_send(struct step *step, int to, enum message_kind ki
         message->log = step->facts->log;
         message->log_end = step->facts->log_end;
         message->incarnation = quorum->incarnation;
+    } else {
+        message->busy = step->facts->is_busy;
     }
     return message;
 }
@@ -200,6 +202,12 @@ static void on_event(struct step *step, const struct quorum_event *event)
     case EVENT_TAKE_OVER:
         take_over(step);
         break;
+    case EVENT_BUSY:
+        joining_report(step);
+        if (leads) {
+            leading_on_busy(step, event->wait_ms);
+        }
+        break;
     }
 }
 
@@ -214,12 +222,27 @@ static void announce_commit(struct step *step)
     }
 }
 
+static bool is_harmless(const struct quorum *quorum, const struct quorum_event *event)
+{
+    if (event->kind != EVENT_MESSAGE) {
+        return event->kind == EVENT_BUSY || event->kind == EVENT_CONNECTED;
+    }
+    enum message_kind kind = event->message->kind;
+    return event->message->epoch == quorum->record.epoch &&
+           quorum->record.standing != STANDING_BLANK &&
+           (kind == MESSAGE_STATUS || kind == MESSAGE_CONFIRMATION ||
+            (kind == MESSAGE_HEARTBEAT && event->member == quorum->primary));
+}
+
 void quorum_step(struct quorum *quorum, const struct quorum_facts *facts,
                  const struct quorum_event *event, struct quorum_actions *out)
 {
     struct step step = {quorum, facts, out, facts->now_ms};
     out->persist = false;
     out->count = 0;
+    if (facts->is_busy && !is_harmless(quorum, event)) {
+        return;
+    }
     on_event(&step, event);
     /* Only these facts are sure to be of this epoch: another event may just have raised it. */
     if (event->kind != EVENT_TIME) {

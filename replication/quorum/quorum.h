@@ -40,6 +40,9 @@ struct quorum_facts {
     bool matched; /* The whole log is known to be a prefix of this epoch's primary's. */
     bool can_lead;
     bool is_sending_snapshot; /* To a member. */
+    /* In the middle of a run. An event that could change the record or who leads is then ignored,
+     * as if its message were lost. */
+    bool is_busy;
 };
 
 enum quorum_event_kind {
@@ -54,6 +57,7 @@ enum quorum_event_kind {
     EVENT_HAND_OVER,    /* To `member`, or with NOBODY to the most advanced, within `wait_ms`. */
     EVENT_KEEP,         /* Abandons a handover. */
     EVENT_TAKE_OVER,
+    EVENT_BUSY, /* Stands for EVENT_TIME while it is busy, as it has been for `wait_ms` more. */
 };
 
 struct quorum_event {

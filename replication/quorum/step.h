@@ -39,6 +39,7 @@ void election_postpone(struct step *step);
 /* leading.c */
 void leading_begin(struct step *step, const char *why);
 void leading_on_time(struct step *step);
+void leading_on_busy(struct step *step, int64_t busy_ms);
 void leading_on_message(struct step *step, int from, const struct quorum_message *message);
 void leading_start_round(struct step *step);
 void leading_hand_over(struct step *step, int target, int64_t wait_ms);
@@ -46,6 +47,8 @@ void leading_hand_over(struct step *step, int target, int64_t wait_ms);
 /* joining.c */
 void joining_on_status(struct step *step, int from, const struct quorum_event *event);
 void joining_on_time(struct step *step);
+/* Sends everyone a status, if that is due. */
+void joining_report(struct step *step);
 void joining_send_status(struct step *step, int to);
 /* Whether every member has recorded that the group has formed. */
 bool joining_is_complete(const struct quorum *quorum);

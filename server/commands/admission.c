@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "server/commands/acl/access.h"
 #include "server/commands/command_table.h"
 #include "server/commands/durability/durability.h"
 #include "server/commands/member/member.h"
@@ -58,6 +59,29 @@ static bool admit_if_subscribed(const struct client *client, const struct comman
     return true;
 }
 
+static bool admit_write(const struct services *services, unsigned flags, struct failure *refusal)
+{
+    if ((flags & COMMAND_WRITE) && !replication_accepts_writes(services->replication, refusal)) {
+        return false;
+    }
+    if ((flags & (COMMAND_WRITE | COMMAND_DENYOOM)) &&
+        !replication_is_replica(services->replication) &&
+        !durability_admits(services->durability, flags, refusal)) {
+        return false;
+    }
+    return true;
+}
+
+static bool admit_if_stale(const struct services *services, unsigned flags, struct failure *refusal)
+{
+    if (!services->settings->replica_serve_stale_data && !(flags & COMMAND_STALE) &&
+        replication_is_stale(services->replication)) {
+        return fail(refusal, "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is "
+                             "set to 'no'.");
+    }
+    return true;
+}
+
 bool admit(const struct client *client, const struct request *request,
            const struct command *command, struct failure *refusal)
 {
@@ -82,21 +106,11 @@ bool admit(const struct client *client, const struct request *request,
         (flags & (COMMAND_WRITE | COMMAND_READONLY | COMMAND_MAY_REPLICATE))) {
         return fail(refusal, "ERR Replica can't interact with the keyspace");
     }
-    if ((flags & COMMAND_WRITE) && !replication_accepts_writes(services->replication, refusal)) {
+    if (!admit_write(services, flags, refusal) || !admit_if_subscribed(client, command, refusal)) {
         return false;
     }
-    if ((flags & (COMMAND_WRITE | COMMAND_DENYOOM)) &&
-        !replication_is_replica(services->replication) &&
-        !durability_admits(services->durability, flags, refusal)) {
+    if (!admit_if_stale(services, flags, refusal)) {
         return false;
-    }
-    if (!admit_if_subscribed(client, command, refusal)) {
-        return false;
-    }
-    if (!services->settings->replica_serve_stale_data && !(flags & COMMAND_STALE) &&
-        replication_is_stale(services->replication)) {
-        return fail(refusal, "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is "
-                             "set to 'no'.");
     }
     if (services->member && (flags & COMMAND_SHOWS_DATA) &&
         !member_serves_data(services->member, refusal)) {
@@ -106,4 +120,40 @@ bool admit(const struct client *client, const struct request *request,
     bool steers = services->member && (flags & COMMAND_ADMIN) && (flags & COMMAND_STALE);
     return (flags & COMMAND_LOADING) || steers || !replication_is_loading(services->replication) ||
            fail(refusal, "LOADING Redis is loading the dataset in memory");
+}
+
+bool admit_script_start(const struct services *services, unsigned flags, struct failure *refusal)
+{
+    return admit_write(services, flags, refusal) && admit_if_stale(services, flags, refusal);
+}
+
+/* The rest of admit() was checked for the script itself, and cannot change under it. */
+bool admit_from_script(const struct client *client, const struct request *request,
+                       const struct command *command, unsigned flags, struct failure *refusal)
+{
+    if (!admit_if_stale(client->services, flags, refusal)) {
+        return fail(refusal, "ERR Can not execute the command on a stale replica");
+    }
+    return acl_permits(client, command, request->arguments, request->count, ACL_CONTEXT_LUA,
+                       refusal) &&
+           admit_write(client->services, flags, refusal);
+}
+
+/* Only what concerns the connection alone, or ends the script. MULTI is let through so that what
+ * follows it dooms the transaction, instead of running singly once the script has ended. */
+bool admit_while_busy(const struct client *client, const struct request *request,
+                      const struct command *command, struct failure *refusal)
+{
+    static const char *const allowed[] = {"multi", "discard", "watch", "unwatch", "script|kill"};
+    bool is_allowed = command->flags & COMMAND_NO_AUTH;
+    for (size_t index = 0; index < COUNT_OF(allowed); index++) {
+        is_allowed |= strcmp(command->name, allowed[index]) == 0;
+    }
+    for (size_t index = 1; index < request->count; index++) {
+        is_allowed |=
+            strcmp(command->name, "shutdown") == 0 && slice_is(request->arguments[index], "nosave");
+    }
+    return (is_allowed && (!client->transaction || (command->flags & COMMAND_NOT_QUEUED))) ||
+           fail(refusal, "BUSY Redis is busy running a script. You can only call SCRIPT KILL or "
+                         "SHUTDOWN NOSAVE.");
 }

@@ -10,3 +10,13 @@ bool admit(const struct client *client, const struct request *request,
 
 /* The command's flags. For EXEC, those of the queue that it would run. */
 unsigned admission_flags(const struct client *client, const struct command *command);
+
+/* For a script that will behave as a command with these flags, and for each command that it calls.
+ * `flags` stand in for the command's, whose arity has been checked. */
+bool admit_script_start(const struct services *services, unsigned flags, struct failure *refusal);
+bool admit_from_script(const struct client *client, const struct request *request,
+                       const struct command *command, unsigned flags, struct failure *refusal);
+
+/* For an admitted request that arrives in the middle of another client's script. */
+bool admit_while_busy(const struct client *client, const struct request *request,
+                      const struct command *command, struct failure *refusal);

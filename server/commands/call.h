@@ -27,9 +27,9 @@ struct call {
     /* The command is a record of a primary's log. It must decide nothing by the clock, it may use
      * forms that clients may not, and an error reply stops the link. */
     bool from_log;
-    bool woken; /* The command blocked, and is being tried again. */
-    bool in_transaction;
-    bool may_park; /* It can be dispatched again once its blocks are read (parking.h). */
+    bool woken;          /* The command blocked, and is being tried again. */
+    bool in_transaction; /* Or in a script. */
+    bool may_park;       /* It can be dispatched again once its blocks are read (parking.h). */
 
     const struct settings *settings;
     struct client *client;

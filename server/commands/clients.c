@@ -25,7 +25,8 @@ struct clients {
     struct list all;
     size_t count;
     uint64_t last_id;
-    struct request request; /* One client runs at a time. */
+    struct request request;      /* One client runs at a time, */
+    struct request busy_request; /* or two, when the first is in a slow script. */
     int64_t next_http_warning_ms;
 };
 
@@ -41,6 +42,7 @@ void clients_free(struct clients *clients)
 {
     INVARIANT(clients->count == 0);
     request_free(&clients->request);
+    request_free(&clients->busy_request);
     memory_free(clients);
 }
 
@@ -83,10 +85,15 @@ static struct request_limits limits_for(const struct client *client)
     return limits;
 }
 
+static struct request *request_of(struct clients *clients)
+{
+    return clients->services->is_busy ? &clients->busy_request : &clients->request;
+}
+
 /* False if there is nothing more to do for now. */
 static bool serve_request(struct clients *clients, struct client *client, struct slice *input)
 {
-    struct request *request = &clients->request;
+    struct request *request = request_of(clients);
     struct request_limits limits = limits_for(client);
     struct slice rest = *input;
     struct failure failure;
@@ -145,7 +152,7 @@ static size_t on_received(void *owner, struct slice input)
         /* Its input stays bounded, and the end of it is not seen before its requests have run. */
         connection_pause(client->connection);
     }
-    request_shrink(&services->clients->request);
+    request_shrink(request_of(services->clients));
     check_input(client, rest.length);
     return input.length - rest.length;
 }

@@ -112,6 +112,23 @@ static bool run(struct client *client, const struct request *request, struct com
     return true;
 }
 
+/* The script's run is open, so nothing here may go near the log, the role or the waiters. */
+static void dispatch_while_busy(struct client *client, const struct request *request,
+                                struct command_entry *entry, bool admitted, struct failure *refusal)
+{
+    client_begin_reply(client);
+    if (admitted && admit_while_busy(client, request, entry->command, refusal)) {
+        struct call call = call_of(client, request);
+        call.command = entry->command;
+        call.effects = NULL;
+        entry->command->handler(&call);
+        entry->counters.calls++;
+    } else {
+        reject(client, entry, refusal->message);
+    }
+    client_end_reply(client);
+}
+
 bool dispatch_request(struct client *client, const struct request *request)
 {
     struct services *services = client->services;
@@ -125,6 +142,10 @@ bool dispatch_request(struct client *client, const struct request *request)
     struct failure refusal;
     bool admitted = admit(client, request, client->last_command, &refusal);
     INVARIANT(entry || !admitted);
+    if (services->is_busy) {
+        dispatch_while_busy(client, request, entry, admitted, &refusal);
+        return true;
+    }
     if (admitted && is_paused(client, entry->command)) {
         pause_postpone(services->pause, client);
         return false;

@@ -20,7 +20,7 @@ struct effects {
     struct services *services;
     struct records command; /* Of the running command. */
     struct records run;     /* Of the commands of a transaction that have finished. */
-    bool run_is_open;
+    unsigned open_runs;     /* A script in a transaction makes two. */
     size_t arguments_left;
 };
 
@@ -109,17 +109,24 @@ void effect_copy_arguments(struct call *call, size_t first, size_t end)
 
 void effects_open_run(struct effects *effects)
 {
-    INVARIANT(!effects->run_is_open && !effects->command.count);
-    effects->run_is_open = true;
+    INVARIANT(!effects->command.count);
+    effects->open_runs++;
 }
 
 void effects_close_run(struct effects *effects)
 {
-    INVARIANT(effects->run_is_open && !effects->command.count);
-    effects->run_is_open = false;
+    INVARIANT(effects->open_runs && !effects->command.count);
+    if (--effects->open_runs) {
+        return;
+    }
     struct records empty = effects->command;
     effects->command = effects->run;
     effects->run = empty;
+}
+
+size_t effects_run_length(const struct effects *effects)
+{
+    return effects->run.bytes.length;
 }
 
 static void append_run(struct replication *replication, struct records *records)
@@ -137,7 +144,7 @@ void resp_and_replicate(struct services *services, struct client *client)
     struct records *records = &effects->command;
     INVARIANT(effects->arguments_left == 0);
     if (records->count) {
-        if (effects->run_is_open) {
+        if (effects->open_runs) {
             buffer_append(&effects->run.bytes, buffer_slice(&records->bytes));
             effects->run.count += records->count;
         } else {
@@ -149,7 +156,7 @@ void resp_and_replicate(struct services *services, struct client *client)
         buffer_clear(&records->bytes, IDLE_CAPACITY);
         records->count = 0;
     }
-    if (client && !effects->run_is_open) {
+    if (client && !effects->open_runs) {
         client_end_reply(client);
     }
 }

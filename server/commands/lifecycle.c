@@ -14,6 +14,7 @@
 #include "server/commands/pubsub/pubsub.h"
 #include "server/commands/replicate.h"
 #include "server/commands/replication/replication.h"
+#include "server/commands/script/scripts.h"
 #include "server/commands/sentinel/sentinel.h"
 #include "server/commands/statistics.h"
 #include "server/commands/suspension.h"
@@ -37,6 +38,7 @@ void services_make(struct services *services)
     services->pause = pause_new();
     services->pubsub = pubsub_new();
     services->saving = saving_new(services);
+    services->scripts = scripts_new(services);
     services->shutdown = shutdown_new(services);
     services->statistics = memory_zeroed(1, sizeof *services->statistics);
     services->suspensions = suspensions_new();
@@ -116,6 +118,7 @@ int64_t services_turn(struct services *services)
     }
     services->statistics->turns++;
     clock_refresh(&services->clock);
+    scripts_turn(services->scripts);
     network_deliver(services->network);
 
     int64_t now_ms = clock_monotonic_ms(&services->clock);
@@ -187,6 +190,7 @@ void services_free(struct services *services)
     suspensions_free(services->suspensions);
     memory_free(services->statistics);
     shutdown_free(services->shutdown);
+    scripts_free(services->scripts);
     saving_free(services->saving);
     pubsub_free(services->pubsub);
     monitoring_free(services->monitoring);

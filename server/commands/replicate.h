@@ -12,6 +12,9 @@ void effects_free(struct effects *effects);
 void resp_and_replicate(struct services *services, struct client *client);
 
 /* Between these two, the commands' records gather into one run. The resp_and_replicate() that
- * follows appends it to the log, whole. */
+ * follows appends it to the log, whole. An inner pair joins the outer one's run. */
 void effects_open_run(struct effects *effects);
 void effects_close_run(struct effects *effects);
+
+/* The bytes that the open run has gathered. */
+size_t effects_run_length(const struct effects *effects);

@@ -8,6 +8,13 @@
 #include "proto/random.h"
 #include "server/commands/clock.h"
 
+/* What a slow script needs of the loop that it is holding up. Either may be NULL. */
+struct edge {
+    void (*accept_waiting)(void *context);
+    void (*exit_now)(void *context); /* Writes nothing more. */
+    void *context;
+};
+
 struct services {
     /* Supplied by main. */
     struct clock clock;
@@ -16,6 +23,7 @@ struct services {
     const struct settings_store *settings_store;
     struct network *network;
     struct background *background;
+    struct edge edge;
     int member_index;  /* Its place in `members`, if there is that setting. */
     struct disk *disk; /* Needed from the moment that `appendonly` is on. */
 
@@ -24,6 +32,7 @@ struct services {
     int64_t started_ms; /* Monotonic. */
     int64_t next_tick_ms;
     bool sweep_is_due;
+    bool is_busy; /* Input is being served in the middle of a script (script/busy.c). */
     bool failed;
     struct failure failure;
     struct block_store *store; /* NULL until `appendonly` has been on. */
@@ -39,6 +48,7 @@ struct services {
     struct pubsub *pubsub;
     struct replication *replication;
     struct saving *saving;
+    struct scripts *scripts;
     struct sentinel *sentinel; /* NULL on a plain node. */
     struct shutdown *shutdown;
     struct statistics *statistics;

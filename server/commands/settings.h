@@ -118,6 +118,10 @@ struct settings { /* NOLINT(clang-analyzer-optin.performance.Padding): there is 
     bool latency_tracking;
     char *latency_tracking_info_percentiles;
 
+    /* Scripts */
+    int64_t busy_reply_threshold;
+    int64_t script_memory_limit;
+
     /* Replication */
     char *replicaof_host; /* "" on a primary. */
     int64_t replicaof_port;

@@ -147,6 +147,13 @@ const struct setting setting_table[] = {
     {"latency-tracking-info-percentiles", RANGE(SETTING_NUMBERS, "50 99 99.9", 0, 100),
      STORED_IN(latency_tracking_info_percentiles, "The percentiles that INFO latencystats gives.")},
 
+    /* Scripts */
+    {"busy-reply-threshold", INTEGER("5000", 0, INT64_MAX), .aliases = {"lua-time-limit"},
+     STORED_IN(busy_reply_threshold,
+               "Milliseconds of a script before others get BUSY; 0 is never.")},
+    {"script-memory-limit", BYTES("256mb", 1 << 20),
+     STORED_IN(script_memory_limit, "The most RAM for Lua, cached scripts included.")},
+
     /* Replication */
     {"replicaof", SETTING_PRIMARY, "", IMMUTABLE, .aliases = {"slaveof"},
      .description = "The host and port of the primary to follow."},
@@ -254,7 +261,6 @@ const struct setting setting_table[] = {
     {"availability-zone", TEXT("")},
     {"bgsave-cpulist", TEXT(""), IMMUTABLE, .aliases = {"bgsave_cpulist"}},
     {"bio-cpulist", TEXT(""), IMMUTABLE, .aliases = {"bio_cpulist"}},
-    {"busy-reply-threshold", INTEGER("5000", 0, INT64_MAX), .aliases = {"lua-time-limit"}},
     {"cluster-allow-pubsubshard-when-down", BOOLEAN("yes")},
     {"cluster-allow-reads-when-down", BOOLEAN("no")},
     {"cluster-allow-replica-migration", BOOLEAN("yes")},

@@ -1,5 +1,8 @@
 #include "server/net/connection.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 #include "proto/invariant.h"
 #include "proto/logger.h"
 #include "proto/memory.h"
@@ -175,6 +178,29 @@ static void on_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *space)
     connection_offer(connection, bytes);
 }
 
+void connection_read_now(struct connection *connection)
+{
+    int descriptor = connection_descriptor(connection);
+    if (descriptor < 0 || !connection->reading) {
+        return;
+    }
+    /* The network's own buffers may hold the request that is running. */
+    char spare[READ_SIZE];
+    uv_buf_t space;
+    on_allocate((uv_handle_t *)connection->socket, READ_SIZE, &space);
+    space.base = space.base == connection->network->shared_input ? spare : space.base;
+    ssize_t count = read(descriptor, space.base, space.len);
+    if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
+        return;
+    }
+    count = count < 0 ? uv_translate_sys_error(errno) : count ? count : UV_EOF;
+    struct buffer decrypted = connection->network->decrypted;
+    connection->network->decrypted = (struct buffer){0};
+    on_read((uv_stream_t *)connection->socket, count, &space);
+    buffer_free(&connection->network->decrypted);
+    connection->network->decrypted = decrypted;
+}
+
 static void start_reading(struct connection *connection)
 {
     if (connection->socket && !connection->reading) {
@@ -334,6 +360,14 @@ static void flush(struct connection *connection, uint64_t ticket, uint64_t passe
     }
 }
 
+void connection_flush_now(struct connection *connection)
+{
+    if (connection->written && !connection->gated && !connection->closed) {
+        list_remove(&connection->output_link);
+        flush(connection, 0, connection->network->passed);
+    }
+}
+
 bool network_needs_ticket(const struct network *network)
 {
     return network->needs_ticket;
@@ -403,13 +437,8 @@ bool connection_is_resolving(const struct connection *connection)
     return connection->dial && dial_is_resolving(connection->dial);
 }
 
-struct connection *connection_accept(struct network *network, void *listening_stream)
+static struct connection *accepted(struct network *network, uv_tcp_t *socket, int status)
 {
-    int status = 0;
-    uv_tcp_t *socket = socket_new(network->loop, &status);
-    if (socket) {
-        status = uv_accept(listening_stream, (uv_stream_t *)socket);
-    }
     if (!socket || status < 0) {
         log_warning("Cannot accept a connection: %s", uv_strerror(status));
         if (socket) {
@@ -420,6 +449,29 @@ struct connection *connection_accept(struct network *network, void *listening_st
     struct connection *connection = connection_new(network);
     attach(connection, socket);
     return connection;
+}
+
+struct connection *connection_accept(struct network *network, void *listening_stream)
+{
+    int status = 0;
+    uv_tcp_t *socket = socket_new(network->loop, &status);
+    if (socket) {
+        status = uv_accept(listening_stream, (uv_stream_t *)socket);
+    }
+    return accepted(network, socket, status);
+}
+
+struct connection *connection_adopt(struct network *network, int descriptor)
+{
+    int status = 0;
+    uv_tcp_t *socket = socket_new(network->loop, &status);
+    if (socket) {
+        status = uv_tcp_open(socket, descriptor);
+    }
+    if (status < 0) {
+        close(descriptor);
+    }
+    return accepted(network, socket, status);
 }
 
 void connection_own(struct connection *connection, const struct connection_events *events,

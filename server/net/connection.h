@@ -70,6 +70,13 @@ bool connection_is_resolving(const struct connection *connection);
 struct connection *connection_accept(struct network *network, void *listening_stream);
 /* Straight after that, on a TLS port. */
 void connection_accept_tls(struct connection *connection);
+/* The same for a descriptor, which it takes over. */
+struct connection *connection_adopt(struct network *network, int descriptor);
+
+/* For when the loop is held up inside another connection's event. The first gives the owner what
+ * has arrived. The second sends what needs no new ticket. */
+void connection_read_now(struct connection *connection);
+void connection_flush_now(struct connection *connection);
 
 /* Every new connection needs an owner before the loop runs again. */
 void connection_own(struct connection *connection, const struct connection_events *events,

@@ -5,6 +5,10 @@
 #include "proto/number.h"
 #include "server/net/socket.h"
 
+enum {
+    MOST_ACCEPTED_AT_ONCE = 64
+};
+
 struct listeners {
     struct network *network;
     connection_acceptor *accept;
@@ -14,6 +18,16 @@ struct listeners {
     uv_tcp_t *sockets[];
 };
 
+static void welcome(struct listeners *listeners, struct connection *connection)
+{
+    if (connection && listeners->tls) {
+        connection_accept_tls(connection);
+    }
+    if (connection) {
+        listeners->accept(listeners->context, connection);
+    }
+}
+
 static void on_connection(uv_stream_t *stream, int status)
 {
     struct listeners *listeners = stream->data;
@@ -21,12 +35,23 @@ static void on_connection(uv_stream_t *stream, int status)
         log_warning("Cannot accept a connection: %s", uv_strerror(status));
         return;
     }
-    struct connection *connection = connection_accept(listeners->network, stream);
-    if (connection && listeners->tls) {
-        connection_accept_tls(connection);
-    }
-    if (connection) {
-        listeners->accept(listeners->context, connection);
+    welcome(listeners, connection_accept(listeners->network, stream));
+}
+
+void listeners_accept_now(struct listeners *listeners)
+{
+    for (size_t index = 0; listeners && index < listeners->count; index++) {
+        uv_os_fd_t listening = -1;
+        if (uv_fileno((uv_handle_t *)listeners->sockets[index], &listening) < 0) {
+            continue;
+        }
+        for (int taken = 0; taken < MOST_ACCEPTED_AT_ONCE; taken++) {
+            int descriptor = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+            if (descriptor < 0) {
+                break; /* The loop will meet, and report, any error that lasts. */
+            }
+            welcome(listeners, connection_adopt(listeners->network, descriptor));
+        }
     }
 }
 

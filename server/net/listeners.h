@@ -23,3 +23,6 @@ struct listeners *listeners_open(struct uv_loop_s *loop, struct network *network
 
 /* The ports are free when this returns. Takes NULL too. */
 void listeners_close(struct listeners *listeners);
+
+/* For when the loop is held up. `listeners` may be NULL. */
+void listeners_accept_now(struct listeners *listeners);

@@ -58,6 +58,10 @@ static struct labels flags_of(const struct command *command)
     label_if(&labels, flags & COMMAND_FAST, "fast");
     label_if(&labels, flags & COMMAND_NO_AUTH, "no_auth");
     label_if(&labels, flags & COMMAND_NO_MULTI, "no_multi");
+    /* The commands that run scripts. */
+    bool runs_script = strncmp(command->name, "eval", strlen("eval")) == 0;
+    label_if(&labels, runs_script, "skip_monitor");
+    label_if(&labels, runs_script, "no_mandatory_keys");
     label_if(&labels, command->keys.find != NULL, "movablekeys");
     return labels;
 }
@@ -174,7 +178,8 @@ static void reply_movable_keys(struct reply *reply, const struct command *comman
             reply_key_rule(reply, "find_keys", "keynum", 3);
             reply_integer_field(reply, "keynumidx", 0);
             reply_integer_field(reply, "firstkey", 1);
-            reply_integer_field(reply, "keystep", (int64_t)syntax_fewest_words(node->next));
+            size_t step = syntax_fewest_words(node->next); /* 0 if the keys are optional. */
+            reply_integer_field(reply, "keystep", step ? (int64_t)step : 1);
             return;
         }
         position += (int64_t)syntax_fewest_words(node);

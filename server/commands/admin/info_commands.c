@@ -19,6 +19,7 @@
 #include "server/commands/monitoring/monitoring.h"
 #include "server/commands/pubsub/pubsub.h"
 #include "server/commands/replication/replication.h"
+#include "server/commands/script/scripts.h"
 #include "server/commands/sentinel/sentinel.h"
 #include "server/commands/statistics.h"
 #include "server/commands/suspension.h"
@@ -235,13 +236,15 @@ static void describe_memory(struct services *services, struct buffer *out)
         add_number(out, "allocator_resident", allocator.resident);
     }
     add_size(out, "total_system_memory", process_system_memory_bytes());
-    add_zeros(out, "used_memory_lua used_memory_vm_eval");
-    add_text(out, "used_memory_lua_human", SLICE("0B"));
-    add_zeros(out, "used_memory_scripts_eval number_of_cached_scripts "
-                   "number_of_functions number_of_libraries used_memory_vm_functions");
-    add_size(out, "used_memory_vm_total", 0);
+    struct script_usage scripts = scripts_usage(services->scripts);
+    add_size(out, "used_memory_lua", scripts.interpreter_bytes);
+    add_number(out, "used_memory_vm_eval", scripts.interpreter_bytes);
+    add_number(out, "used_memory_scripts_eval", scripts.cached_bytes);
+    add_number(out, "number_of_cached_scripts", scripts.cached_count);
+    add_zeros(out, "number_of_functions number_of_libraries used_memory_vm_functions");
+    add_size(out, "used_memory_vm_total", scripts.interpreter_bytes);
     add_zeros(out, "used_memory_functions");
-    add_size(out, "used_memory_scripts", 0);
+    add_size(out, "used_memory_scripts", scripts.cached_bytes);
     add_size(out, "maxmemory", (size_t)services->settings->maxmemory);
     add_text(out, "maxmemory_policy", SLICE("noeviction"));
     if (allocator.allocated) {

@@ -6,7 +6,9 @@
 #include "server/commands/durability/durability.h"
 #include "server/commands/member/member.h"
 #include "server/commands/pause.h"
+#include "server/commands/replicate.h"
 #include "server/commands/replication/replication.h"
+#include "server/commands/script/scripts.h"
 #include "server/commands/suspension.h"
 
 static const char failed_reply[] = "ERR Errors trying to SHUTDOWN. Check logs.";
@@ -145,6 +147,17 @@ static bool parse(struct call *call, struct options *options)
            call_syntax_error(call);
 }
 
+/* Half a run is in the data. It is in no file, so stopping as a kill would is safe. */
+static void exit_if_half_written(struct services *services)
+{
+    if (services->is_busy &&
+        (!scripts_stop_running(services->scripts) || effects_run_length(services->effects))) {
+        log_warning("Stopping in the middle of a script, whose writes are dropped");
+        saving_cancel(services->saving);
+        services->edge.exit_now(services->edge.context);
+    }
+}
+
 void command_shutdown(struct call *call)
 {
     static const struct suspension_kind kind = {.time_out = answer, .release = release};
@@ -154,6 +167,7 @@ void command_shutdown(struct call *call)
         return;
     }
     if (!options.abort) {
+        exit_if_half_written(call->services);
         begin(shutdown, options);
         struct asker *asker = memory_zeroed(1, sizeof *asker);
         list_append(&shutdown->askers, &asker->link);

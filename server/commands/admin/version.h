@@ -2,3 +2,4 @@
 #pragma once
 
 #define REDIS_VERSION "8.8.0"
+#define REDIS_VERSION_NUMBER 0x080800

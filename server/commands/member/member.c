@@ -39,6 +39,7 @@ struct quorum_facts member_facts(const struct member *member)
         .can_lead = !member->stopping && !replication->must_reload &&
                     !segments_are_stalled(replication->log.segments),
         .is_sending_snapshot = replicas_member_is_syncing(replication->replicas),
+        .is_busy = services->is_busy,
     };
 }
 
@@ -72,7 +73,7 @@ static bool step_once(struct member *member, const struct quorum_event *event)
     if (actions.persist && !member_persist(member)) {
         return false;
     }
-    bool opened = roles_reconcile(member);
+    bool opened = !facts.is_busy && roles_reconcile(member);
     for (size_t index = 0; index < actions.count && !member->services->failed; index++) {
         send_message(member, actions.sends[index].to, &actions.sends[index].message);
     }
@@ -116,7 +117,8 @@ void member_on_message(struct member *member, int from, const struct quorum_mess
     struct quorum_event event = {EVENT_MESSAGE, from, message};
     event.shares_history = message->kind == MESSAGE_STATUS && shares_history(member, from, message);
     member_step(member, event);
-    if (message->epoch != member->epoch || from != member->quorum.primary) {
+    if (member->services->is_busy || message->epoch != member->epoch ||
+        from != member->quorum.primary) {
         return;
     }
     if (message->kind == MESSAGE_OFFER && message->echo == member->quorum.incarnation) {
@@ -211,6 +213,13 @@ bool member_turn(struct member *member)
     member->has_tried_to_leave = false;
     roles_follow(member);
     return !member->services->failed && roles_apply(member);
+}
+
+void member_keep_alive(struct member *member, int64_t busy_ms)
+{
+    peers_read_now(member->peers);
+    member_step(member, (struct quorum_event){EVENT_BUSY, .wait_ms = busy_ms});
+    peers_flush_now(member->peers);
 }
 
 int64_t member_deadline(const struct member *member)

@@ -21,6 +21,10 @@ bool member_check_absent(struct services *services, struct failure *failure);
  * there is more to do at once. */
 bool member_turn(struct member *member);
 
+/* In place of turns while `services->is_busy`, as it has been for `busy_ms` more: trades heartbeats
+ * and confirmations, and changes nothing else. */
+void member_keep_alive(struct member *member, int64_t busy_ms);
+
 /* When a turn is next due. Monotonic. */
 int64_t member_deadline(const struct member *member);
 

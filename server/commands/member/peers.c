@@ -247,6 +247,29 @@ void peers_turn(struct peers *peers)
     }
 }
 
+static void visit_connections(struct peers *peers, void (*visit)(struct connection *connection))
+{
+    for (int index = 0; index < MOST_MEMBERS; index++) {
+        struct peer *peer = &peers->all[index];
+        if (peer->incoming) {
+            visit(peer->incoming->connection);
+        }
+        if (peer->outgoing) {
+            visit(peer->outgoing);
+        }
+    }
+}
+
+void peers_read_now(struct peers *peers)
+{
+    visit_connections(peers, connection_read_now);
+}
+
+void peers_flush_now(struct peers *peers)
+{
+    visit_connections(peers, connection_flush_now);
+}
+
 int64_t peers_deadline(const struct peers *peers)
 {
     int64_t deadline = INT64_MAX;

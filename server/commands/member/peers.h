@@ -34,3 +34,7 @@ const char *peers_error(const struct peers *peers, int index);
 
 /* What members authenticate with. */
 struct slice member_password(const struct settings *settings);
+
+/* For when the loop is held up. */
+void peers_read_now(struct peers *peers);
+void peers_flush_now(struct peers *peers);
