@@ -10,7 +10,7 @@ import commands_page
 from commands_page import Row, read_table
 from harness import REDIS_88, Connection, Error, Node, Reply, Servers, as_dict, is_error
 
-# About busy scripts, loading beside old data, and the slow log, none of which Weir has.
+# Weir does not keep these as flags of a command.
 FLAGS_LEFT_OUT = {"allow_busy", "no_async_loading", "skip_slowlog"}
 
 Table = dict[str, Row]

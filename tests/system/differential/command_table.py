@@ -10,8 +10,11 @@ from harness import Node, Reply
 _WHOLE_GROUPS = {b"string", b"stream", b"transactions"}
 _DATA_GROUPS = {*_WHOLE_GROUPS, b"generic"}
 
-# Filed under "generic" or flagged as writes, but about replication and scripts.
-_NOT_DATA = {"wait", "waitaof", "function|flush"}
+# Filed under "generic", but about replication.
+_NOT_DATA = {"wait", "waitaof"}
+
+# Weir has no functions.
+_FUNCTIONS = ("fcall", "function|")
 
 # Filed under "generic", and generated with a topic.
 _MOVED = {"sort": "list", "sort_ro": "list"}
@@ -30,7 +33,7 @@ def _offered(node: Node, groups: Collection[bytes] = ()) -> set[Feature]:
         for (name, docs), (_, _, flags, *_) in zip(commands.items(), rows, strict=True)
         if docs[b"group"] in _DATA_GROUPS or {"write", "readonly"} & set(flags)
         if not groups or _MOVED.get(name, docs[b"group"].decode()).encode() in groups
-        if name not in _NOT_DATA
+        if name not in _NOT_DATA and not name.startswith(_FUNCTIONS)
         for keyword in ("", *_keywords(docs))
     }
 
