@@ -98,6 +98,10 @@ bool admit(const struct client *client, const struct request *request,
     if (client->transaction && (command->flags & COMMAND_NO_MULTI)) {
         return fail(refusal, "ERR Command not allowed inside a transaction");
     }
+    if (!acl_permits(client, command, request->arguments, request->count,
+                     client->transaction ? ACL_CONTEXT_MULTI : ACL_CONTEXT_TOPLEVEL, refusal)) {
+        return false;
+    }
     if (client->on_sentinel_port) {
         return admit_if_subscribed(client, command, refusal);
     }

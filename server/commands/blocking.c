@@ -3,6 +3,7 @@
 #include "proto/invariant.h"
 #include "proto/memory.h"
 #include "proto/resp_encode.h"
+#include "server/commands/acl/access.h"
 #include "server/commands/dispatch.h"
 #include "server/commands/pause.h"
 #include "server/commands/replication/replication.h"
@@ -279,12 +280,20 @@ static bool try_waiter(struct blocking *blocking, struct waiter *waiter)
     struct request *request = &blocking->request;
     struct slice encoded = buffer_slice(&waiter->request);
     request_next(request, &encoded);
+    struct command_entry *entry =
+        command_table_resolve(client->services->commands, request->arguments, request->count);
+    struct failure refusal;
+    if (!acl_permits(client, entry->command, request->arguments, request->count,
+                     ACL_CONTEXT_TOPLEVEL, &refusal)) {
+        entry->counters.rejected++;
+        suspension_fail(&waiter->suspension, refusal.message);
+        return true;
+    }
     struct call call = call_of(client, request);
     call.woken = true;
     waiter->blocked_again = false;
     client_begin_reply(client);
-    dispatch_call(&call,
-                  command_table_resolve(call.services->commands, call.arguments, call.count));
+    dispatch_call(&call, entry);
     if (waiter->blocked_again) {
         return false;
     }

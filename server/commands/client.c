@@ -3,6 +3,7 @@
 #include "proto/address.h"
 #include "proto/invariant.h"
 #include "proto/logger.h"
+#include "server/commands/acl/acl.h"
 #include "server/commands/sentinel/sentinel.h"
 #include "server/commands/services.h"
 #include "server/commands/statistics.h"
@@ -31,7 +32,7 @@ struct pubsub *client_pubsub(const struct client *client)
 
 bool client_needs_password(const struct client *client)
 {
-    return !client->authenticated && client->services->settings->requirepass[0];
+    return !client->authenticated && !acl_is_open(client->services->acl);
 }
 
 void client_close(struct client *client)

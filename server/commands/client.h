@@ -30,7 +30,9 @@ struct client {
     struct reply reply;
     enum reply_mode reply_mode;
     unsigned database;
-    bool authenticated; /* Also true if no password was set when it connected. */
+    const struct user *user; /* NULL for our link to a primary, and for the log. */
+    bool restricted;         /* Its user has rules to check. */
+    bool authenticated;      /* Also true if no password was needed when it connected. */
     bool closing;
     bool on_sentinel_port; /* It sees a Sentinel, and nothing of the data. */
 

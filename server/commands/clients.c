@@ -3,6 +3,7 @@
 #include "proto/invariant.h"
 #include "proto/logger.h"
 #include "proto/memory.h"
+#include "server/commands/acl/acl.h"
 #include "server/commands/dispatch.h"
 #include "server/commands/member/member.h"
 #include "server/commands/monitoring/monitoring.h"
@@ -194,10 +195,13 @@ struct client *clients_add(struct clients *clients, struct connection *connectio
         .services = services,
         .connection = connection,
         .reply = {.out = &connection_outbox(connection)->bytes},
-        .authenticated = kind == CLIENT_PRIMARY || !services->settings->requirepass[0],
+        .authenticated = kind == CLIENT_PRIMARY,
         .created_ms = clock_monotonic_ms(&services->clock),
         .active_ms = clock_monotonic_ms(&services->clock),
     };
+    if (kind != CLIENT_PRIMARY) {
+        acl_reset_client(client);
+    }
     list_initialize(&client->watches);
     list_append(&clients->all, &client->link);
     clients->count++;
@@ -214,7 +218,7 @@ static struct client *welcome(struct clients *clients, struct connection *connec
     if (clients->count > (size_t)settings->maxclients) {
         services->statistics->connections_rejected++;
         dismiss(client, "ERR ", "max number of clients reached");
-    } else if (settings->protected_mode && !settings->requirepass[0] &&
+    } else if (settings->protected_mode && acl_default_has_no_password(services->acl) &&
                !connection_peer(connection)->loopback) {
         services->statistics->connections_rejected++;
         dismiss(client, "DENIED ",

@@ -6,6 +6,7 @@
 
 /* clang-format off */
 static const struct command_family *const all_families[] = {
+    &acl_family,
     &client_family,
     &config_family,
     &connection_family,
@@ -44,6 +45,7 @@ enum {
 struct command_table {
     struct command_entry *entries;
     size_t count;
+    size_t row_count;
     struct command_entry *slots[SLOT_COUNT];
 };
 
@@ -71,7 +73,7 @@ static void add_entry(struct command_table *table, const struct command_family *
     struct slice name = slice_of(command->name);
     INVARIANT(name.length <= LONGEST_NAME && !command_table_find(table, name));
     struct command_entry *entry = &table->entries[table->count++];
-    *entry = (struct command_entry){command, family};
+    *entry = (struct command_entry){command, family, .index = table->row_count++};
     size_t count = count_rows(command->subcommands);
     if (count) {
         entry->subcommands = memory_zeroed(count, sizeof *entry);
@@ -79,9 +81,11 @@ static void add_entry(struct command_table *table, const struct command_family *
     for (size_t index = 0; index < count; index++) {
         const struct command *row = &command->subcommands[index];
         if (!filter || filter(family, row)) {
-            entry->subcommands[entry->subcommand_count++] = (struct command_entry){row, family};
+            entry->subcommands[entry->subcommand_count++] =
+                (struct command_entry){row, family, .index = table->row_count++};
         }
     }
+    INVARIANT(table->row_count <= MOST_COMMAND_ROWS);
     size_t slot = slot_of(name);
     while (table->slots[slot]) {
         slot = (slot + 1) % SLOT_COUNT;

@@ -13,12 +13,17 @@ struct command_counters {
     struct histogram *durations; /* NULL until the first is counted. */
 };
 
+enum {
+    MOST_COMMAND_ROWS = 1024 /* Subcommands included. */
+};
+
 struct command_entry {
     const struct command *command;
     const struct command_family *family;
     struct command_entry *subcommands;
     size_t subcommand_count;
     struct command_counters counters;
+    size_t index; /* Among all the rows of its table. */
 };
 
 struct command_table *command_table_new(void);

@@ -3,6 +3,7 @@
 
 #include "server/commands/command.h"
 
+extern const struct command_family acl_family;
 extern const struct command_family client_family;
 extern const struct command_family config_family;
 extern const struct command_family connection_family;

@@ -2,6 +2,7 @@
 
 #include "proto/memory.h"
 #include "replication/log/history.h"
+#include "server/commands/acl/acl.h"
 #include "server/commands/admin/saving.h"
 #include "server/commands/admin/shutdown.h"
 #include "server/commands/clients.h"
@@ -32,6 +33,7 @@ void services_make(struct services *services)
     services->blocking = blocking_new(services);
     services->clients = clients_new(services);
     services->commands = command_table_new();
+    services->acl = acl_new(services);
     services->effects = effects_new(services);
     services->keyspace = keyspace_new(databases);
     services->monitoring = monitoring_new();
@@ -72,6 +74,9 @@ bool services_check_settings(const struct settings *settings, struct failure *fa
 bool services_start(struct services *services, struct failure *failure)
 {
     services_make(services);
+    if (!acl_start(services->acl, failure)) {
+        return false;
+    }
     if (services->settings->members[0] ? !member_start(services, failure)
                                        : !member_check_absent(services, failure) ||
                                              !durability_load(services->durability, failure)) {
@@ -196,6 +201,7 @@ void services_free(struct services *services)
     monitoring_free(services->monitoring);
     pause_free(services->pause);
     effects_free(services->effects);
+    acl_free(services->acl);
     command_table_free(services->commands);
     clients_free(services->clients);
     blocking_free(services->blocking);

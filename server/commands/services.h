@@ -37,6 +37,7 @@ struct services {
     struct failure failure;
     struct block_store *store; /* NULL until `appendonly` has been on. */
     struct durability *durability;
+    struct acl *acl;
     struct blocking *blocking;
     struct clients *clients;
     struct command_table *commands;

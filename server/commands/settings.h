@@ -32,6 +32,11 @@ enum failover_detector {
     DETECTOR_EXTERNAL,
 };
 
+enum pubsub_default {
+    PUBSUB_ALL_CHANNELS,
+    PUBSUB_NO_CHANNELS,
+};
+
 struct save_point {
     int64_t seconds;
     int64_t changes;
@@ -101,6 +106,12 @@ struct settings { /* NOLINT(clang-analyzer-optin.performance.Padding): there is 
     int64_t tls_session_cache_size;
     int64_t tls_session_cache_timeout;
     uint64_t tls_generation; /* Rises with each CONFIG SET of any of these, changed or not. */
+
+    /* Users */
+    char *users; /* The `user` lines, as the text of an ACL file. */
+    char *aclfile;
+    int64_t acl_pubsub_default; /* enum pubsub_default */
+    int64_t acllog_max_len;
 
     /* Streams */
     int64_t stream_node_max_entries;

@@ -1,6 +1,7 @@
 /* How commands read and change settings by name. The configuration code above supplies it. */
 #pragma once
 
+#include "proto/buffer.h"
 #include "proto/failure.h"
 #include "proto/slice.h"
 
@@ -26,6 +27,11 @@ struct settings_store {
     void (*set_primary)(void *context, struct slice host, int port);
     /* Whether the value of a setting may be shown. */
     enum setting_secrecy (*secrecy)(struct slice name);
+    /* Records the users for `rewrite`, as the text of an ACL file. */
+    void (*set_users)(void *context, struct slice text);
+    /* For `aclfile`. Replacing is atomic and durable. */
+    bool (*read_file)(const char *path, struct buffer *out, struct failure *failure);
+    bool (*replace_file)(const char *path, struct slice text, struct failure *failure);
 };
 
 struct call;

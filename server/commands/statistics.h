@@ -41,6 +41,9 @@ struct statistics {
     uint64_t error_replies;
     uint64_t unexpected_error_replies; /* To a primary's records. */
     uint64_t denied_authentications;
+    uint64_t denied_commands;
+    uint64_t denied_keys;
+    uint64_t denied_channels;
     uint64_t query_limit_disconnections;
     uint64_t output_limit_disconnections;
     uint64_t full_syncs;

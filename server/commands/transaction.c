@@ -2,6 +2,7 @@
 #include "server/commands/transaction.h"
 
 #include "proto/memory.h"
+#include "server/commands/acl/access.h"
 #include "server/commands/dispatch.h"
 #include "server/commands/expiry.h"
 #include "server/commands/families.h"
@@ -51,8 +52,16 @@ static void run_queue(struct call *call, const struct transaction *transaction)
         struct call queued = call_of(call->client, &request);
         queued.now_ms = call->now_ms;
         queued.in_transaction = true;
-        dispatch_call(&queued, command_table_resolve(call->services->commands, request.arguments,
-                                                     request.count));
+        struct command_entry *entry =
+            command_table_resolve(call->services->commands, request.arguments, request.count);
+        struct failure refusal;
+        if (acl_permits(call->client, entry->command, request.arguments, request.count,
+                        ACL_CONTEXT_EXEC, &refusal)) {
+            dispatch_call(&queued, entry);
+        } else {
+            entry->counters.rejected++;
+            client_reply_error(call->client, "", refusal.message);
+        }
     }
     effects_close_run(call->services->effects);
     request_free(&request);

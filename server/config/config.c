@@ -13,6 +13,7 @@
 #include "server/config/change.h"
 #include "server/config/loader.h"
 #include "server/config/rewrite.h"
+#include "server/config/text_file.h"
 #include "server/data/glob.h"
 
 enum {
@@ -264,10 +265,18 @@ static enum setting_secrecy store_secrecy(struct slice name)
     return setting->flags & SETTING_SECRET ? SECRECY_SECRET : SECRECY_PUBLIC;
 }
 
+static void store_set_users(void *context, struct slice text)
+{
+    struct settings *settings = &((struct config *)context)->values.settings;
+    memory_free(settings->users);
+    settings->users = memory_copy_text(text);
+}
+
 struct settings_store config_store(struct config *config, config_apply *apply, void *context)
 {
     config->apply = apply;
     config->apply_context = context;
-    return (struct settings_store){config,        store_get,         store_set,
-                                   store_rewrite, store_set_primary, store_secrecy};
+    return (struct settings_store){config,          store_get,         store_set,
+                                   store_rewrite,   store_set_primary, store_secrecy,
+                                   store_set_users, text_file_read,    text_file_replace};
 }

@@ -2,8 +2,10 @@
 
 #include <ctype.h>
 
+#include "proto/memory.h"
 #include "proto/printable.h"
 #include "proto/words.h"
+#include "server/commands/acl/users.h"
 
 static struct slice take(struct slice *text, size_t length)
 {
@@ -74,14 +76,15 @@ static bool read_word(struct slice *text, struct buffer *word, struct failure *f
 }
 
 /* A first value may start with #, as in Redis. So may the second word of a password that lacks its
- * quotes, which must be an error and not a shorter password. */
+ * quotes, which must be an error and not a shorter password, and so does a user's hash. */
 static bool starts_comment(const struct directive *directive, struct slice text)
 {
     if (text.data[0] != '#' || !directive->word_count) {
         return false;
     }
     const struct setting *setting = setting_find(buffer_slice(&directive->name));
-    return !setting || !(setting->flags & SETTING_SECRET) || count_blanks(slice_after(text, 1));
+    bool has_secret = setting ? setting->flags & SETTING_SECRET : directive_is(directive, "user");
+    return !has_secret || count_blanks(slice_after(text, 1));
 }
 
 static void begin_word(struct directive *directive)
@@ -89,6 +92,8 @@ static void begin_word(struct directive *directive)
     if (directive->word_count++) {
         buffer_append_byte(&directive->value, ' ');
     }
+    size_t start = directive->value.length;
+    buffer_append(&directive->starts, (struct slice){(const char *)&start, sizeof start});
 }
 
 bool directive_parse(struct slice text, struct directive *directive, struct failure *failure)
@@ -132,6 +137,7 @@ void directive_free(struct directive *directive)
 {
     buffer_free(&directive->name);
     buffer_free(&directive->value);
+    buffer_free(&directive->starts);
 }
 
 bool directive_is(const struct directive *directive, const char *name)
@@ -139,22 +145,20 @@ bool directive_is(const struct directive *directive, const char *name)
     return slice_is(buffer_slice(&directive->name), name);
 }
 
-/* Redis and Valkey write this line in the file of a server that has no users. */
-static bool restates_default_user(struct slice rules)
+static bool declare_user(const struct directive *directive, struct values *values,
+                         struct failure *failure)
 {
-    static const char *const spellings[] = {
-        "default on nopass ~* +@all",
-        "default on nopass ~* &* +@all",
-        "default on nopass sanitize-payload ~* &* +@all",
-        "default on sanitize-payload nopass ~* &* +@all",
-        "default on nopass sanitize-payload ~* &* alldbs +@all",
-    };
-    for (size_t index = 0; index < COUNT_OF(spellings); index++) {
-        if (slice_equal(rules, slice_of(spellings[index]))) {
-            return true;
-        }
+    struct slice *words = memory_zeroed(directive->word_count + 1, sizeof *words);
+    struct slice rest = buffer_slice(&directive->value);
+    for (size_t index = directive->word_count; index--;) {
+        size_t start;
+        memcpy(&start, directive->starts.data + index * sizeof start, sizeof start);
+        words[index] = slice_after(rest, start);
+        rest.length = start - (index > 0);
     }
-    return false;
+    bool done = users_declare(&values->settings, words, directive->word_count, failure);
+    memory_free(words);
+    return done || fail(failure, "user: %s", failure->message);
 }
 
 /* The part of an unknown name that is safe to show: a password may be joined on to it. */
@@ -172,15 +176,16 @@ static struct slice showable(struct slice name)
     return (struct slice){name.data, length};
 }
 
-static bool apply_other(const struct directive *directive, struct failure *failure)
+static bool apply_other(const struct directive *directive, struct values *values,
+                        struct failure *failure)
 {
     if (directive_is(directive, "user")) {
-        return restates_default_user(buffer_slice(&directive->value)) ||
-               fail(failure, "user: Weir has no ACL users; the nearest setting is 'requirepass'");
+        return declare_user(directive, values, failure);
     }
     if (directive_is(directive, "rename-command")) {
-        return fail(failure, "rename-command: Weir cannot rename or hide commands; the nearest "
-                             "setting is 'requirepass'");
+        return fail(
+            failure,
+            "rename-command: Weir cannot rename commands; to forbid one, use a 'user' line");
     }
     if (directive_is(directive, "loadmodule")) {
         return fail(failure, "loadmodule: Weir has no modules");
@@ -217,7 +222,7 @@ bool directive_apply(const struct directive *directive, struct values *values,
 {
     const struct setting *setting = setting_find(buffer_slice(&directive->name));
     if (!setting) {
-        return apply_other(directive, failure);
+        return apply_other(directive, values, failure);
     }
     bool is_size = setting->type == SETTING_BYTES;
     struct slice value = buffer_slice(&directive->value);
@@ -246,23 +251,46 @@ static bool needs_quotes(const struct setting *setting, const char *text)
     return !*text;
 }
 
+static void append_quoted(struct slice text, struct buffer *out)
+{
+    buffer_append_byte(out, '"');
+    for (size_t index = 0; index < text.length; index++) {
+        if (text.data[index] == '"' || text.data[index] == '\\') {
+            buffer_append_byte(out, '\\');
+        }
+        char spelled[4];
+        buffer_append(out, (struct slice){spelled, printable_byte(text.data[index], spelled)});
+    }
+    buffer_append_byte(out, '"');
+}
+
+void directive_format_user(struct slice line, struct buffer *out)
+{
+    buffer_append(out, rule_next_word(&line));
+    for (struct slice word; (word = rule_next_word(&line)).length;) {
+        bool plain = true;
+        for (size_t index = 0; index < word.length; index++) {
+            char byte = word.data[index];
+            plain &= byte > ' ' && byte <= '~' && byte != '"' && byte != '\'';
+        }
+        buffer_append_byte(out, ' ');
+        if (plain) {
+            buffer_append(out, word);
+        } else {
+            append_quoted(word, out);
+        }
+    }
+}
+
 void directive_format(const struct setting *setting, const char *text, struct buffer *out)
 {
     if (setting->type == SETTING_PRIMARY && !*text) {
         text = "no one";
     }
     buffer_format(out, "%s ", setting->name);
-    if (!needs_quotes(setting, text)) {
+    if (needs_quotes(setting, text)) {
+        append_quoted(slice_of(text), out);
+    } else {
         buffer_append(out, slice_of(text));
-        return;
     }
-    buffer_append_byte(out, '"');
-    for (; *text; text++) {
-        if (*text == '"' || *text == '\\') {
-            buffer_append_byte(out, '\\');
-        }
-        char spelled[4];
-        buffer_append(out, (struct slice){spelled, printable_byte(*text, spelled)});
-    }
-    buffer_append_byte(out, '"');
 }

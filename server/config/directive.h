@@ -7,6 +7,7 @@
 struct directive {
     struct buffer name;   /* Empty for a blank line or a comment. */
     struct buffer value;  /* The words, with a space between each two. */
+    struct buffer starts; /* Where each word starts in `value`, as a size_t. */
     size_t word_count;    /* Not counting the name. */
     struct slice comment; /* What follows the last word, if that is a comment. Borrowed. */
 };
@@ -30,6 +31,9 @@ bool directive_is(const struct directive *directive, const char *name);
 /* Sets the setting that it names. A failure changes nothing, and quotes no value. */
 bool directive_apply(const struct directive *directive, struct values *values,
                      struct failure *failure);
+
+/* Appends a line of an ACL file as one of a config file, without an ending. */
+void directive_format_user(struct slice line, struct buffer *out);
 
 /* Appends the line, without an ending, that gives `setting` the canonical value `text`. */
 void directive_format(const struct setting *setting, const char *text, struct buffer *out);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "proto/memory.h"
+#include "server/commands/acl/users.h"
 #include "server/config/loader.h"
 #include "server/config/text_file.h"
 
@@ -23,6 +24,7 @@ struct rewrite {
     struct mention *mentions; /* In the table's order. */
     struct slice ending;      /* The file's own way to end a line. */
     bool has_heading;
+    struct buffer users; /* The lines that are still to be written, as in an ACL file. */
     struct buffer *out;
 };
 
@@ -111,11 +113,48 @@ static bool is_left_out(const struct rewrite *rewrite, const struct setting *set
            !rewrite->mentions[setting_index(setting)].last_include;
 }
 
-static void write_line(const struct rewrite *rewrite, const struct line *line, size_t number)
+/* Writes the user's line, if it is still to be written. Empty `name` takes the first. */
+static bool write_user(struct rewrite *rewrite, struct slice name, struct slice margin)
+{
+    struct buffer *users = &rewrite->users;
+    struct slice rest = buffer_slice(users);
+    for (size_t start = 0; rest.length; start = users->length - rest.length) {
+        struct line line;
+        line_next(&rest, &line);
+        struct slice words = slice_after(line.text, strlen("user "));
+        if (!name.length || slice_equal(rule_next_word(&words), name)) {
+            buffer_append(rewrite->out, margin);
+            directive_format_user(line.text, rewrite->out);
+            memmove(users->data + start, rest.data, rest.length);
+            users->length = start + rest.length;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The line of a user that is gone leaves only its comment. */
+static void write_user_line(struct rewrite *rewrite, const struct line *line,
+                            const struct directive *directive)
+{
+    struct slice words = buffer_slice(&directive->value);
+    struct slice name = rule_next_word(&words);
+    if ((name.length && write_user(rewrite, name, line->margin)) || directive->comment.length) {
+        buffer_append(rewrite->out, directive->comment);
+        buffer_append(rewrite->out, line->ending.length ? line->ending : rewrite->ending);
+    }
+}
+
+static void write_line(struct rewrite *rewrite, const struct line *line, size_t number)
 {
     struct directive directive = {0};
     struct failure unused;
     (void)directive_parse(line->text, &directive, &unused); /* survey() noted a bad line. */
+    if (directive_is(&directive, "user")) {
+        write_user_line(rewrite, line, &directive);
+        directive_free(&directive);
+        return;
+    }
     const struct setting *setting = setting_find(buffer_slice(&directive.name));
     const struct mention *mention = setting ? &rewrite->mentions[setting_index(setting)] : NULL;
     struct slice comment = directive.comment;
@@ -135,6 +174,15 @@ static void write_line(const struct rewrite *rewrite, const struct line *line, s
     buffer_append(rewrite->out, line->ending.length ? line->ending : rewrite->ending);
 }
 
+static void write_heading(struct rewrite *rewrite)
+{
+    if (!rewrite->has_heading) {
+        rewrite->has_heading = true;
+        buffer_append(rewrite->out, SLICE(HEADING));
+        buffer_append(rewrite->out, rewrite->ending);
+    }
+}
+
 static void write_additions(struct rewrite *rewrite)
 {
     for (size_t index = 0; index < setting_count; index++) {
@@ -142,12 +190,13 @@ static void write_additions(struct rewrite *rewrite)
         if (!mention->stale || is_written_in_place(mention)) {
             continue;
         }
-        if (!rewrite->has_heading) {
-            rewrite->has_heading = true;
-            buffer_append(rewrite->out, SLICE(HEADING));
-            buffer_append(rewrite->out, rewrite->ending);
-        }
+        write_heading(rewrite);
         write_setting(rewrite, &setting_table[index]);
+        buffer_append(rewrite->out, rewrite->ending);
+    }
+    while (rewrite->users.length) {
+        write_heading(rewrite);
+        write_user(rewrite, SLICE(""), SLICE(""));
         buffer_append(rewrite->out, rewrite->ending);
     }
 }
@@ -162,7 +211,9 @@ bool rewrite_text(const struct values *values, const char *path, struct slice te
         .out = out,
     };
     values_init(&rewrite.in_file);
-    bool done = survey(&rewrite, path, text, failure) && mark_stale(&rewrite, failure);
+    bool done = survey(&rewrite, path, text, failure) && mark_stale(&rewrite, failure) &&
+                users_left_to_declare(&values->settings, slice_of(rewrite.in_file.settings.users),
+                                      &rewrite.users, failure);
     if (done) {
         struct line line;
         for (size_t number = 1; line_next(&text, &line); number++) {
@@ -171,6 +222,7 @@ bool rewrite_text(const struct values *values, const char *path, struct slice te
         write_additions(&rewrite);
     }
     values_free(&rewrite.in_file);
+    buffer_free(&rewrite.users);
     memory_free(rewrite.mentions);
     return done;
 }

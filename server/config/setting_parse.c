@@ -483,4 +483,5 @@ void settings_free(struct settings *settings)
     }
     memory_free(settings->replicaof_host);
     memory_free(settings->config_file);
+    memory_free(settings->users);
 }

@@ -64,7 +64,7 @@ const struct setting setting_table[] = {
     {"protected-mode", BOOLEAN("yes"),
      STORED_IN(protected_mode, "Without a password, serve loopback clients only.")},
     {"requirepass", TEXT(""), .flags = SETTING_SECRET,
-     STORED_IN(requirepass, "The password that clients must give.")},
+     STORED_IN(requirepass, "The password of the default user.")},
     {"maxclients", INTEGER("10000", 1, UINT32_MAX),
      STORED_IN(maxclients, "The most connections at once.")},
     {"proto-max-bulk-len", BYTES("512mb", 1 << 20),
@@ -116,6 +116,14 @@ const struct setting setting_table[] = {
      STORED_IN(tls_session_cache_size, "The most sessions that are cached; 0 is no limit.")},
     {"tls-session-cache-timeout", INTEGER("300", 0, INT32_MAX), .flags = SETTING_TLS,
      STORED_IN(tls_session_cache_timeout, "Seconds for which a session can be resumed.")},
+
+    /* Users */
+    {"aclfile", TEXT(""), IMMUTABLE,
+     STORED_IN(aclfile, "The file of users, for start-up, ACL LOAD and ACL SAVE.")},
+    {"acl-pubsub-default", CHOICE("resetchannels", "allchannels resetchannels"),
+     STORED_IN(acl_pubsub_default, "The channels that a new user or selector starts with.")},
+    {"acllog-max-len", INTEGER("128", 0, INT64_MAX),
+     STORED_IN(acllog_max_len, "The most entries in ACL LOG.")},
 
     /* Streams */
     {"stream-node-max-entries", INTEGER("100", 0, INT64_MAX),
@@ -204,7 +212,6 @@ const struct setting setting_table[] = {
      STORED_IN(sentinel_announce_port, "This member's sentinel-port, as told on sentinel ports.")},
 
     /* Features that Weir lacks, where going on without them would be unsafe. */
-    {"aclfile", TEXT(""), IMMUTABLE, .lacking = "Weir has no ACL users (use requirepass)"},
     {"cluster-enabled", BOOLEAN("no"), IMMUTABLE, .lacking = "Weir has no cluster mode"},
     {"hide-user-data-from-log", BOOLEAN("no"), .lacking = "Weir may name keys in its log"},
     {"import-mode", BOOLEAN("no"), .lacking = "Weir has no import mode"},
@@ -233,8 +240,6 @@ const struct setting setting_table[] = {
     {"syslog-enabled", BOOLEAN("no"), .flags = SETTING_IMMUTABLE | SETTING_READS_DEFAULT},
 
     /* Ignored: the rest of Redis's and Valkey's settings. */
-    {"acl-pubsub-default", CHOICE("resetchannels", "allchannels resetchannels")},
-    {"acllog-max-len", INTEGER("128", 0, INT64_MAX)},
     {"active-defrag-cycle-max", INTEGER("25", 1, 99)},
     {"active-defrag-cycle-min", INTEGER("1", 1, 99)},
     {"active-defrag-cycle-us", INTEGER("500", 0, 100000)},

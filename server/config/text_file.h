@@ -8,5 +8,5 @@
 bool text_file_read(const char *path, struct buffer *out, struct failure *failure);
 
 /* Atomic and durable. Follows a symbolic link, and keeps the mode and, if allowed, the owner. A new
- * file is for its owner alone. `path` is absolute. */
+ * file is for its owner alone. */
 bool text_file_replace(const char *path, struct slice text, struct failure *failure);

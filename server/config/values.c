@@ -7,6 +7,7 @@ void values_init(struct values *values)
 {
     *values = (struct values){.rows = memory_zeroed(setting_count, sizeof *values->rows)};
     values->settings.config_file = memory_copy_text(SLICE(""));
+    values->settings.users = memory_copy_text(SLICE(""));
     for (size_t index = 0; index < setting_count; index++) {
         const struct setting *setting = &setting_table[index];
         struct failure failure;

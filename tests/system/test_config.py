@@ -246,10 +246,9 @@ def test_rewrite_records_the_role_as_sentinel_expects(
     ("line", "message"),
     [
         (b"requirepas hunter2", "unknown setting 'requirepas'; the nearest is 'requirepass'"),
-        (b"user app on >hunter2 ~* +@all", "user: Weir has no ACL users; the nearest setting is"),
         (b"rdma-port 6390", "rdma-port: Weir listens on TCP only"),
-        (b"aclfile users.acl", "aclfile: Weir has no ACL users (use requirepass)"),
-        (b"rename-command CONFIG hunter2", "rename-command: Weir cannot rename or hide commands"),
+        (b"user app on hunter2 ~* +@all", "user: rule 2: Syntax error"),
+        (b"rename-command CONFIG hunter2", "rename-command: Weir cannot rename commands"),
         (b'requirepass "hunter2', "a quote is not closed"),
         (b"repl-backlog-size 1.5mb", "repl-backlog-size: argument must be a memory value"),
     ],

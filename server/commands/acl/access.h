@@ -8,9 +8,14 @@
 /* Where a request came from, for ACL LOG. */
 enum acl_context {
     ACL_CONTEXT_TOPLEVEL,
-    ACL_CONTEXT_MULTI,
+    ACL_CONTEXT_MULTI, /* It is being queued. */
+    ACL_CONTEXT_EXEC,  /* It was allowed when it was queued. */
     ACL_CONTEXT_LUA,
 };
+
+bool acl_check_request(const struct client *client, const struct command *command,
+                       const struct slice *arguments, size_t count, enum acl_context context,
+                       struct failure *refusal);
 
 /* Checks the command, its keys and its channels. `count` fits the arity. A refusal is counted and
  * logged. Its message is the error reply, worded for the context as Redis words it. */
@@ -18,22 +23,16 @@ static inline bool acl_permits(const struct client *client, const struct command
                                const struct slice *arguments, size_t count,
                                enum acl_context context, struct failure *refusal)
 {
-    (void)client, (void)command, (void)arguments, (void)count, (void)context, (void)refusal;
-    return true;
+    return !client->restricted ||
+           acl_check_request(client, command, arguments, count, context, refusal);
 }
 
 /* For a key that is no argument. `access` is of enum key_access. Nothing is logged. */
-static inline bool acl_permits_key(const struct client *client, struct slice key, unsigned access)
-{
-    (void)client, (void)key, (void)access;
-    return true;
-}
+bool acl_permits_key(const struct client *client, struct slice key, unsigned access);
 
 /* Whether rules that allow this request also allow reading every key, as SORT's patterns need. */
-static inline bool acl_permits_reading_all_keys(const struct client *client,
-                                                const struct command *command,
-                                                const struct slice *arguments, size_t count)
-{
-    (void)client, (void)command, (void)arguments, (void)count;
-    return true;
-}
+bool acl_permits_reading_all_keys(const struct client *client, const struct command *command,
+                                  const struct slice *arguments, size_t count);
+
+/* Whether it may speak as a member of the group. Nothing is logged. */
+bool acl_permits_membership(const struct client *client);

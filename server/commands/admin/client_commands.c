@@ -1,6 +1,7 @@
 /* CLIENT: naming, listing, closing, pausing and unblocking connections. */
 #include "proto/memory.h"
 #include "proto/number.h"
+#include "server/commands/acl/acl.h"
 #include "server/commands/admin/client_details.h"
 #include "server/commands/clients.h"
 #include "server/commands/families.h"
@@ -23,7 +24,7 @@ struct client_filter {
     enum client_type type;
     const struct slice *address;
     const struct slice *local_address;
-    bool has_user; /* The link to the primary acts as no user. */
+    const struct user *user;
     int64_t least_age_seconds;
     const struct client *spared;
 };
@@ -65,7 +66,7 @@ static bool filter_matches(const struct client_filter *filter, const struct clie
     return !client->closing && client != filter->spared &&
            (!filter->id || client->id == (uint64_t)filter->id) &&
            (filter->type == TYPE_ANY || type_of(client) == filter->type) &&
-           (!filter->has_user || client->kind != CLIENT_PRIMARY) &&
+           (!filter->user || client->user == filter->user) &&
            client_age_seconds(client) >= filter->least_age_seconds &&
            (!filter->address || address_is(client_address(client), *filter->address)) &&
            (!filter->local_address ||
@@ -201,8 +202,8 @@ static bool parse_kill_option(struct call *call, struct slice option, const stru
         return true;
     }
     if (slice_is(option, "USER")) {
-        filter->has_user = true;
-        return slice_equal(*value, SLICE(DEFAULT_USER)) ||
+        filter->user = acl_find_user(call->services->acl, *value);
+        return filter->user ||
                call_error(call, "ERR No such user '%.*s'", SLICE_UP_TO(*value, 128));
     }
     if (slice_is(option, "MAXAGE")) {

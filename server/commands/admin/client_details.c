@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "proto/memory.h"
+#include "server/commands/acl/acl.h"
 #include "server/commands/command.h"
 #include "server/commands/pubsub/pubsub.h"
 #include "server/commands/services.h"
@@ -129,8 +130,7 @@ void client_describe(const struct client *client, struct buffer *out)
                   " tot-net-in=%" PRIu64 " tot-net-out=%" PRIu64 " tot-cmds=%" PRIu64
                   " read-events=%" PRIu64 "\n",
                   client->last_command ? client->last_command->name : "NULL",
-                  client->kind == CLIENT_PRIMARY ? "(superuser)" : DEFAULT_USER,
-                  client->reply.resp3 ? 3 : 2, label_text(client->library_name),
-                  label_text(client->library_version), traffic->bytes_in, traffic->bytes_out,
-                  client->command_count, traffic->reads);
+                  client_user_name(client), client->reply.resp3 ? 3 : 2,
+                  label_text(client->library_name), label_text(client->library_version),
+                  traffic->bytes_in, traffic->bytes_out, client->command_count, traffic->reads);
 }

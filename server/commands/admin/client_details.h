@@ -4,9 +4,6 @@
 #include "server/commands/call.h"
 #include "server/commands/client.h"
 
-/* The one user, whose password is `requirepass`. */
-#define DEFAULT_USER "default"
-
 /* A label is a client's name or its library's. It is a field of a CLIENT LIST line, so only visible
  * ASCII is allowed. Otherwise this replies with an error about `subject`. */
 bool call_check_label(struct call *call, struct slice label, struct slice subject);

@@ -1,5 +1,7 @@
+#include "server/commands/acl/acl.h"
 #include "server/commands/call.h"
 #include "server/commands/families.h"
+#include "server/commands/services.h"
 #include "server/commands/settings_store.h"
 
 struct listing {
@@ -33,6 +35,7 @@ static void config_set_command(struct call *call)
     const struct settings_store *store = call_settings_store(call);
     struct failure failure;
     if (store->set(store->context, call->arguments + 2, (call->count - 2) / 2, &failure)) {
+        acl_follow_settings(call->services->acl);
         reply_ok(call->reply);
     } else {
         call_error(call, "%s", failure.message);
@@ -43,6 +46,7 @@ static void config_rewrite_command(struct call *call)
 {
     const struct settings_store *store = call_settings_store(call);
     struct failure failure;
+    acl_declare_users(call->services->acl);
     if (store->rewrite(store->context, &failure)) {
         reply_ok(call->reply);
     } else {

@@ -1,4 +1,5 @@
 /* The commands that set up, probe and end a connection. */
+#include "server/commands/acl/acl.h"
 #include "server/commands/admin/client_details.h"
 #include "server/commands/admin/version.h"
 #include "server/commands/families.h"
@@ -6,32 +7,7 @@
 #include "server/commands/pubsub/pubsub.h"
 #include "server/commands/replication/replication.h"
 #include "server/commands/services.h"
-#include "server/commands/statistics.h"
 #include "server/commands/transaction.h"
-
-/* Does the same work wherever the two differ, and whether or not their lengths do. `secret` is not
- * empty. */
-static bool equal_in_constant_time(struct slice offered, struct slice secret)
-{
-    volatile size_t difference = offered.length ^ secret.length;
-    for (size_t index = 0; index < offered.length; index++) {
-        difference |= (unsigned char)(offered.data[index] ^ secret.data[index % secret.length]);
-    }
-    return difference == 0;
-}
-
-/* A failure leaves the client as authenticated as it was. */
-static bool authenticate(struct call *call, struct slice user, struct slice password)
-{
-    struct slice secret = slice_of(call->settings->requirepass);
-    bool accepted = secret.length == 0 || equal_in_constant_time(password, secret);
-    if (!accepted || !slice_equal(user, SLICE(DEFAULT_USER))) {
-        call->services->statistics->denied_authentications++;
-        return call_error(call, "WRONGPASS invalid username-password pair or user is disabled.");
-    }
-    call->client->authenticated = true;
-    return true;
-}
 
 static void command_auth(struct call *call)
 {
@@ -39,13 +15,13 @@ static void command_auth(struct call *call)
         call_syntax_error(call);
         return;
     }
-    if (call->count == 2 && !call->settings->requirepass[0]) {
+    if (call->count == 2 && acl_default_has_no_password(call->services->acl)) {
         call_error(call, "ERR AUTH <password> called without any password configured for the "
                          "default user. Are you sure your configuration is correct?");
         return;
     }
     struct slice user = call->count == 3 ? call->arguments[1] : SLICE(DEFAULT_USER);
-    if (authenticate(call, user, call->arguments[call->count - 1])) {
+    if (call_authenticate(call, user, call->arguments[call->count - 1])) {
         reply_ok(call->reply);
     }
 }
@@ -90,7 +66,8 @@ static void command_hello(struct call *call)
 {
     struct hello hello;
     if (!parse_hello(call, &hello) ||
-        (hello.credentials && !authenticate(call, hello.credentials[0], hello.credentials[1]))) {
+        (hello.credentials &&
+         !call_authenticate(call, hello.credentials[0], hello.credentials[1]))) {
         return;
     }
     struct client *client = call->client;
@@ -182,7 +159,7 @@ static void command_reset(struct call *call)
     client->reply_mode = REPLY_ON;
     client->no_evict = false;
     client->no_touch = false;
-    client->authenticated = !call->settings->requirepass[0];
+    acl_reset_client(client);
     reply_status(call->reply, "RESET");
 }
 
@@ -200,7 +177,7 @@ enum {
 
 static const struct command commands[] = {
     {"auth", -2, BEFORE_AUTH, .handler = command_auth, .syntax = "[username] password",
-     .summary = "Gives the password that requirepass asks for."},
+     .summary = "Makes the connection that of a user."},
     {"echo", 2, ALWAYS_SERVED, .handler = command_echo, .syntax = "message",
      .summary = "Replies with the message."},
     {"hello", -1, BEFORE_AUTH, .handler = command_hello,

@@ -330,8 +330,10 @@ static void describe_stats(struct services *services, struct buffer *out)
                statistics->output_limit_disconnections);
     add_number(out, "eventloop_cycles", statistics->turns);
     add_number(out, "acl_access_denied_auth", statistics->denied_authentications);
-    add_zeros(out, "acl_access_denied_cmd acl_access_denied_key acl_access_denied_channel "
-                   "acl_access_denied_tls_cert");
+    add_number(out, "acl_access_denied_cmd", statistics->denied_commands);
+    add_number(out, "acl_access_denied_key", statistics->denied_keys);
+    add_number(out, "acl_access_denied_channel", statistics->denied_channels);
+    add_zeros(out, "acl_access_denied_tls_cert");
 }
 
 static void describe_replication(struct services *services, struct buffer *out)

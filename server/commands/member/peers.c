@@ -127,7 +127,11 @@ static void on_reply(struct peer *peer, struct slice line)
     if (!slice_starts_with(line, SLICE("+"))) {
         struct failure reason;
         bool password = peer->replies_awaited > 1 || slice_starts_with(line, SLICE("-NOAUTH"));
-        fail(&reason, "%sit answered: ", password ? "check requirepass and masterauth; " : "");
+        const char *advice = password ? "check requirepass and masterauth; " : "";
+        if (slice_starts_with(line, SLICE("-NOPERM"))) {
+            advice = "masteruser needs +@replication; ";
+        }
+        fail(&reason, "%sit answered: ", advice);
         for (; line.length; line = slice_after(line, line.length < 40 ? line.length : 40)) {
             struct slice piece = {line.data, line.length < 40 ? line.length : 40};
             fail(&reason, "%s%s", reason.message, printable(piece).text);

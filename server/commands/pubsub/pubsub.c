@@ -151,6 +151,19 @@ struct slice pubsub_oldest_for(const struct client *client, enum subscription_ki
     return subscription_name(&CONTAINER_OF(first, struct subscription, client_link)->client_node);
 }
 
+bool pubsub_all_pass(const struct client *client, subscription_test *test, const void *context)
+{
+    for (int kind = 0; client->subscriptions && kind < SUBSCRIPTION_KIND_COUNT; kind++) {
+        LIST_FOR_EACH (item, &client->subscriptions->by_age[kind]) {
+            const struct topic *topic = CONTAINER_OF(item, struct subscription, client_link)->topic;
+            if (!test(context, kind, topic_name(&topic->node))) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
 void pubsub_forget(struct pubsub *pubsub, struct client *client)
 {
     for (int kind = 0; kind < SUBSCRIPTION_KIND_COUNT; kind++) {

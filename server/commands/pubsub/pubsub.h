@@ -30,6 +30,10 @@ void pubsub_unsubscribe(struct pubsub *pubsub, struct client *client, enum subsc
 /* The client must have a subscription of this kind. Borrowed until that ends. */
 struct slice pubsub_oldest_for(const struct client *client, enum subscription_kind kind);
 
+/* Whether every subscription of the client passes the test. */
+typedef bool subscription_test(const void *context, enum subscription_kind kind, struct slice name);
+bool pubsub_all_pass(const struct client *client, subscription_test *test, const void *context);
+
 size_t pubsub_subscriber_count(const struct pubsub *pubsub, enum subscription_kind kind,
                                struct slice name);
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "proto/logger.h"
+#include "server/commands/acl/access.h"
 #include "server/commands/member/member.h"
 #include "server/commands/pubsub/pubsub.h"
 #include "server/commands/replication/replica.h"
@@ -115,6 +116,10 @@ static bool group_allows_sync(struct call *call)
     const struct replication *replication = call->services->replication;
     const struct member *member = call->services->member;
     const struct member_link *terms = &replica_of(call->client)->said.member;
+    /* A member's acknowledgements commit writes, so being a replica is not enough. */
+    if (terms->epoch && !acl_permits_membership(call->client)) {
+        return call_error(call, "NOPERM A member's user needs +@replication");
+    }
     if (terms->epoch) {
         return (member && member_accepts_link(member, (uint64_t)terms->epoch, terms->index)) ||
                call_error(call, "NOMASTERLINK This is not the primary of that epoch");

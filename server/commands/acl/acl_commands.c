@@ -1,0 +1,374 @@
+/* The ACL command. */
+#include <ctype.h>
+#include <errno.h>
+#include <sys/random.h>
+
+#include "proto/logger.h"
+#include "server/commands/acl/names.h"
+#include "server/commands/acl/state.h"
+#include "server/commands/families.h"
+#include "server/commands/settings_store.h"
+
+enum {
+    MOST_QUOTED = 256,
+    MOST_PASSWORD_BITS = 4096,
+};
+
+static struct acl *acl_of(struct call *call)
+{
+    return call->services->acl;
+}
+
+/* Quotes the words, up to the sign of the first password or hash among them. */
+static void quote_rule(const struct slice *words, const struct rule_fault *fault,
+                       struct buffer *out)
+{
+    for (size_t index = fault->first; index <= fault->last; index++) {
+        buffer_format(out, "%s%.*s", index > fault->first ? " " : "",
+                      SLICE_UP_TO(words[index], MOST_QUOTED));
+    }
+    for (size_t index = 0; index < out->length; index++) {
+        bool starts_word = index == 0 || isspace((unsigned char)out->data[index - 1]) ||
+                           out->data[index - 1] == '(';
+        if (starts_word && strchr("><#!", out->data[index])) {
+            out->length = index + 1;
+            buffer_append(out, SLICE("..."));
+            return;
+        }
+    }
+}
+
+static void refuse_rule(struct call *call, const struct rule_fault *fault)
+{
+    struct buffer rule = {0};
+    quote_rule(call->arguments + 3, fault, &rule);
+    if (fault->status == RULE_UNCLOSED_SELECTOR) {
+        call_error(call, "ERR Unmatched parenthesis in acl selector starting at '%.*s'.",
+                   SLICE_UP_TO(buffer_slice(&rule), MOST_QUOTED));
+    } else {
+        call_error(call, "ERR Error in ACL SETUSER modifier '%.*s': %s",
+                   SLICE_UP_TO(buffer_slice(&rule), MOST_QUOTED), rule_status_text(fault->status));
+    }
+    buffer_free(&rule);
+}
+
+static void command_setuser(struct call *call)
+{
+    struct slice name = call->arguments[2];
+    struct failure failure;
+    if (!users_check_name(name, &failure)) {
+        call_error(call, "ERR %s", failure.message);
+        return;
+    }
+    struct rule_context context = rule_context_of(call->services->commands, call->settings);
+    const struct user *old = acl_find_user(acl_of(call), name);
+    struct user *user = old ? user_copy(old) : user_new(name, &context);
+    struct rule_fault fault;
+    if (user_apply(user, &context, call->arguments + 3, call->count - 3, &fault)) {
+        acl_put_user(acl_of(call), user);
+        reply_ok(call->reply);
+    } else {
+        user_free(user);
+        refuse_rule(call, &fault);
+    }
+}
+
+static void command_deluser(struct call *call)
+{
+    for (size_t index = 2; index < call->count; index++) {
+        if (slice_equal(call->arguments[index], SLICE(DEFAULT_USER))) {
+            call_error(call, "ERR The 'default' user cannot be removed");
+            return;
+        }
+    }
+    int64_t deleted = 0;
+    for (size_t index = 2; index < call->count; index++) {
+        struct user *user = users_find(&acl_of(call)->users, call->arguments[index]);
+        if (user) {
+            acl_delete_user(acl_of(call), user);
+            deleted++;
+        }
+    }
+    reply_integer(call->reply, deleted);
+}
+
+/* Three pairs. */
+static void reply_selector(struct reply *reply, const struct selector *selector)
+{
+    static const struct {
+        const char *name;
+        void (*describe)(const struct selector *selector, struct buffer *out);
+    } parts[] = {{"commands", selector_describe_commands},
+                 {"keys", selector_describe_keys},
+                 {"channels", selector_describe_channels}};
+    for (size_t index = 0; index < COUNT_OF(parts); index++) {
+        struct buffer text = {0};
+        parts[index].describe(selector, &text);
+        reply_text(reply, parts[index].name);
+        reply_bulk(reply, buffer_slice(&text));
+        buffer_free(&text);
+    }
+}
+
+static void command_getuser(struct call *call)
+{
+    struct reply *reply = call->reply;
+    const struct user *user = acl_find_user(acl_of(call), call->arguments[2]);
+    if (!user) {
+        reply_null(reply);
+        return;
+    }
+    reply_map(reply, 6);
+    reply_text(reply, "flags");
+    reply_set(reply, 2 + (size_t)user->any_password);
+    reply_text(reply, user->enabled ? "on" : "off");
+    if (user->any_password) {
+        reply_text(reply, "nopass");
+    }
+    reply_text(reply, user->skips_sanitizing ? "skip-sanitize-payload" : "sanitize-payload");
+    reply_text(reply, "passwords");
+    reply_array(reply, user->password_count);
+    for (size_t index = 0; index < user->password_count; index++) {
+        reply_bulk(reply, (struct slice){user->passwords[index].digits, PASSWORD_HASH_LENGTH});
+    }
+    reply_selector(reply, &user->selectors[0]);
+    reply_text(reply, "selectors");
+    reply_array(reply, user->selector_count - 1);
+    for (size_t index = 1; index < user->selector_count; index++) {
+        reply_map(reply, 3);
+        reply_selector(reply, &user->selectors[index]);
+    }
+}
+
+static void command_list(struct call *call)
+{
+    const struct users *users = &acl_of(call)->users;
+    reply_array(call->reply, users->count);
+    for (size_t index = 0; index < users->count; index++) {
+        struct buffer line = {0};
+        user_describe(users->all[index], &line);
+        reply_bulk(call->reply, buffer_slice(&line));
+        buffer_free(&line);
+    }
+}
+
+static void command_users(struct call *call)
+{
+    const struct users *users = &acl_of(call)->users;
+    reply_array(call->reply, users->count);
+    for (size_t index = 0; index < users->count; index++) {
+        reply_text(call->reply, users->all[index]->name);
+    }
+}
+
+static void command_whoami(struct call *call)
+{
+    reply_text(call->reply, client_user_name(call->client));
+}
+
+static size_t list_category(struct call *call, struct slice category)
+{
+    size_t listed = 0;
+    size_t count;
+    const struct command_entry *entries = command_table_entries(call->services->commands, &count);
+    for (const struct command_entry *entry = entries; entry < entries + count; entry++) {
+        for (size_t index = 0; index <= entry->subcommand_count; index++) {
+            const struct command_entry *row = index ? &entry->subcommands[index - 1] : entry;
+            if (acl_category_has(category, row)) {
+                reply_text(call->reply, row->command->name);
+                listed++;
+            }
+        }
+    }
+    return listed;
+}
+
+static void command_cat(struct call *call)
+{
+    size_t start = reply_position(call->reply);
+    if (call->count > 3) {
+        call_subcommand_error(call);
+    } else if (call->count == 2) {
+        size_t count = 0;
+        for (; acl_categories[count]; count++) {
+            reply_text(call->reply, acl_categories[count]);
+        }
+        reply_insert_array(call->reply, start, count);
+    } else if (acl_is_category(call->arguments[2])) {
+        reply_insert_array(call->reply, start, list_category(call, call->arguments[2]));
+    } else {
+        call_error(call, "ERR Unknown category '%.*s'", SLICE_UP_TO(call->arguments[2], 128));
+    }
+}
+
+static void reply_verdict(struct reply *reply, const struct user *user,
+                          const struct attempt *attempt)
+{
+    struct verdict verdict = user_judge(user, attempt);
+    if (verdict.reason == DENIED_NOTHING) {
+        reply_ok(reply);
+        return;
+    }
+    bool is_command = verdict.reason == DENIED_COMMAND;
+    struct buffer text = {0};
+    buffer_format(&text, "User %s has no permissions to %s the '", user->name,
+                  is_command ? "run" : "access");
+    buffer_append(&text, is_command ? slice_of(attempt->entry->command->name)
+                                    : attempt->arguments[verdict.argument]);
+    buffer_format(&text, "' %s", denial_reason_name(verdict.reason));
+    reply_bulk(reply, buffer_slice(&text));
+    buffer_free(&text);
+}
+
+static void command_dryrun(struct call *call)
+{
+    const struct user *user = acl_find_user(acl_of(call), call->arguments[2]);
+    struct attempt attempt = {.arguments = call->arguments + 3, .count = call->count - 3};
+    attempt.entry =
+        command_table_resolve(call->services->commands, attempt.arguments, attempt.count);
+    if (!user) {
+        call_error(call, "ERR User '%.*s' not found", SLICE_UP_TO(call->arguments[2], MOST_QUOTED));
+    } else if (!attempt.entry) {
+        call_error(call, "ERR Command '%.*s' not found",
+                   SLICE_UP_TO(call->arguments[3], MOST_QUOTED));
+    } else if (!command_accepts_count(attempt.entry->command, attempt.count)) {
+        call_error(call, "ERR wrong number of arguments for '%s' command",
+                   attempt.entry->command->name);
+    } else {
+        reply_verdict(call->reply, user, &attempt);
+    }
+}
+
+static void command_genpass(struct call *call)
+{
+    int64_t bits = 256;
+    if (call->count > 3) {
+        call_subcommand_error(call);
+        return;
+    }
+    if (call->count == 3 && !call_integer(call, call->arguments[2], NULL, &bits)) {
+        return;
+    }
+    if (bits <= 0 || bits > MOST_PASSWORD_BITS) {
+        call_error(call,
+                   "ERR ACL GENPASS argument must be the number of bits for the output password, "
+                   "a positive number up to %d",
+                   MOST_PASSWORD_BITS);
+        return;
+    }
+    unsigned char bytes[MOST_PASSWORD_BITS / 8];
+    for (size_t filled = 0; filled < sizeof bytes;) {
+        ssize_t count = getrandom(bytes + filled, sizeof bytes - filled, 0);
+        if (count < 0 && errno != EINTR) {
+            call_error(call, "ERR cannot get random bytes: %s", strerror(errno));
+            return;
+        }
+        filled += count < 0 ? 0 : (size_t)count;
+    }
+    char digits[MOST_PASSWORD_BITS / 4];
+    size_t length = (size_t)(bits + 3) / 4;
+    hexadecimal_digits(bytes, digits, length);
+    reply_bulk(call->reply, (struct slice){digits, length});
+}
+
+static void command_log(struct call *call)
+{
+    struct denials *denials = &acl_of(call)->denials;
+    int64_t most = 10;
+    if (call->count > 3) {
+        call_subcommand_error(call);
+    } else if (call->count == 3 && slice_is(call->arguments[2], "RESET")) {
+        denials_trim(denials, 0);
+        reply_ok(call->reply);
+    } else if (call->count == 2 || call_integer(call, call->arguments[2], NULL, &most)) {
+        denials_reply(denials, call->reply, most < 0 ? 0 : (size_t)most,
+                      clock_unix_ms(&call->services->clock));
+    }
+}
+
+static bool check_has_file(struct call *call)
+{
+    return *call->settings->aclfile ||
+           call_error(call, "ERR This Redis instance is not configured to use an ACL file. You may "
+                            "want to specify users via the ACL SETUSER command and then issue a "
+                            "CONFIG REWRITE (assuming you have a Redis configuration file set) in "
+                            "order to store users in the Redis configuration.");
+}
+
+static void command_load(struct call *call)
+{
+    if (!check_has_file(call)) {
+        return;
+    }
+    struct failure failure;
+    if (acl_load_file(acl_of(call), &failure)) {
+        reply_ok(call->reply);
+    } else {
+        call_error(call,
+                   "ERR %s WARNING: ACL errors detected, no change to the previously active ACL "
+                   "rules was performed",
+                   failure.message);
+    }
+}
+
+static void command_save(struct call *call)
+{
+    if (!check_has_file(call)) {
+        return;
+    }
+    struct buffer text = {0};
+    users_describe(&acl_of(call)->users, &text);
+    struct failure failure;
+    if (call_settings_store(call)->replace_file(call->settings->aclfile, buffer_slice(&text),
+                                                &failure)) {
+        reply_ok(call->reply);
+    } else {
+        log_warning("ACL SAVE failed: %s", failure.message);
+        call_error(call, "ERR There was an error trying to save the ACLs. Please check the server "
+                         "logs for more information");
+    }
+    buffer_free(&text);
+}
+
+enum {
+    ANYONE = COMMAND_NOSCRIPT | COMMAND_LOADING | COMMAND_STALE,
+    ADMIN = ANYONE | COMMAND_ADMIN,
+};
+
+static const struct command subcommands[] = {
+    {"acl|cat", -2, ANYONE, .handler = command_cat, .syntax = "[category]",
+     .summary = "Lists the categories, or the commands in one."},
+    {"acl|deluser", -3, ADMIN, .handler = command_deluser, .syntax = "username ...",
+     .summary = "Deletes users, and closes their connections."},
+    {"acl|dryrun", -4, ADMIN, .handler = command_dryrun,
+     .syntax = "username command [argument ...]",
+     .summary = "Says whether a user may run a request, without running it."},
+    {"acl|genpass", -2, ANYONE, .handler = command_genpass, .syntax = "[bits]",
+     .summary = "Returns a random password."},
+    {"acl|getuser", 3, ADMIN, .handler = command_getuser, .syntax = "username",
+     .summary = "Returns a user's flags, password hashes and rules."},
+    {"acl|list", 2, ADMIN, .handler = command_list, .syntax = "",
+     .summary = "Returns each user as a line of an ACL file."},
+    {"acl|load", 2, ADMIN, .handler = command_load, .syntax = "",
+     .summary = "Replaces all users with those of the ACL file, unless it has an error."},
+    {"acl|log", -2, ADMIN, .handler = command_log, .syntax = "[count|RESET]",
+     .summary = "Returns the latest refusals, or forgets them."},
+    {"acl|save", 2, ADMIN, .handler = command_save, .syntax = "",
+     .summary = "Writes all users to the ACL file."},
+    {"acl|setuser", -3, ADMIN, .handler = command_setuser, .syntax = "username [rule ...]",
+     .summary = "Creates or changes a user, by all of the rules or none."},
+    {"acl|users", 2, ADMIN, .handler = command_users, .syntax = "",
+     .summary = "Returns the names of the users."},
+    {"acl|whoami", 2, ANYONE, .handler = command_whoami, .syntax = "",
+     .summary = "Returns the name of the connection's user."},
+    {"acl|help", 2, COMMAND_LOADING | COMMAND_STALE, .handler = command_help, .syntax = "",
+     .summary = "Lists the subcommands of ACL."},
+    {0},
+};
+
+static const struct command commands[] = {
+    {"acl", -2, .syntax = "", .summary = "Manages users.", .subcommands = subcommands},
+    {0},
+};
+
+const struct command_family acl_family = {"server", commands};
