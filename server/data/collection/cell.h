@@ -75,7 +75,8 @@ static inline struct slice cell_text(const char *at, size_t size,
     }
     int64_t number = tag - CELL_SMALL_INTEGER;
     if (tag < CELL_MEDIUM_INTEGER) {
-        number = extend_sign(load_little_endian(at + 1, size - 2), 8 * (size - 2));
+        size_t width = 1 + (size_t)(tag - CELL_WIDE_INTEGER) % 8;
+        number = extend_sign(load_little_endian(at + 1, width), 8 * width);
     } else if (tag < CELL_SMALL_INTEGER) {
         number = (int64_t)cell_twelve_bits(tag, at[1]);
     }
