@@ -12,7 +12,6 @@
 #include "server/commands/member/member.h"
 #include "server/commands/sentinel/sentinel.h"
 #include "server/net/listeners.h"
-#include "server/net/own_address.h"
 #include "server/process.h"
 #include "server/storage/background.h"
 #include "server/storage/local_disk.h"
@@ -126,12 +125,8 @@ static bool open_disk(struct services *services, struct failure *failure)
 static bool find_own_member(struct services *services, struct failure *failure)
 {
     const struct settings *settings = services->settings;
-    struct members members;
-    struct own_address own = {settings->replica_announce_ip, (int)settings_announced_port(settings),
-                              settings->bind, settings->bind_count};
-    return !settings->members[0] ||
-           (members_parse(slice_of(settings->members), &members, failure) &&
-            own_address_find(&own, &members, &services->member_index, failure));
+    return !settings->members[0] || member_find_self(settings, slice_of(settings->members),
+                                                     &services->member_index, failure);
 }
 
 static void warn_of_unused_data(const struct settings *settings)
@@ -150,10 +145,14 @@ static void warn_of_unused_data(const struct settings *settings)
 static bool keeps_member_port(const struct services *services, struct failure *failure)
 {
     const struct settings *settings = services->settings;
-    if (!services->member) {
+    struct members members;
+    if (!settings->members[0]) {
         return true;
     }
-    int listed = member_view(services->member).members->addresses[services->member_index].port;
+    if (!members_parse(slice_of(settings->members), &members, failure)) {
+        return false;
+    }
+    int listed = members.addresses[services->member_index].port;
     return settings_announced_port(settings) == listed ||
            fail(failure, "this node is in members with the port %d", listed);
 }
@@ -169,12 +168,16 @@ static bool apply_settings(struct event_loop *server, struct failure *failure)
 static bool on_settings_changed(void *context, struct failure *failure)
 {
     struct event_loop *server = context;
-    const struct settings *settings = server->services.settings;
+    struct services *services = &server->services;
+    const struct settings *settings = services->settings;
+    bool joins = settings->members[0] && !services->member && !services->joiner;
     bool reloads = settings->tls_generation != server->tls_loaded;
     struct tls_context *tls = NULL;
-    if (!services_check_settings(settings, failure) ||
+    /* Joining cannot be undone, so nothing that can fail follows it. */
+    if (!member_check_unchanged(services, failure) || !services_check_settings(settings, failure) ||
         (reloads && !tls_settings_load(settings, true, &tls, failure)) ||
-        !apply_settings(server, failure)) {
+        (joins && !find_own_member(services, failure)) || !apply_settings(server, failure) ||
+        (joins && !member_ask_to_join(services, failure))) {
         tls_context_free(tls);
         return false;
     }
@@ -297,6 +300,7 @@ bool event_loop_run(struct config *config, struct random random, struct failure 
         .edge = {accept_waiting, exit_now, &server},
     };
     if (!services_check_settings(server.services.settings, failure) ||
+        !member_check_no_primary(server.services.settings, failure) ||
         !start_tls(&server.services, failure) || !find_own_member(&server.services, failure) ||
         !open_disk(&server.services, failure)) {
         return false;

@@ -98,3 +98,14 @@ struct member_name member_name(const struct members *members, int index)
     address_format(name.text, sizeof name.text, address->host, address->port);
     return name;
 }
+
+bool members_are_equal(const struct members *left, const struct members *right)
+{
+    for (int index = 0; index < left->count; index++) {
+        const struct member_address *address = &left->addresses[index];
+        if (members_find(right, slice_of(address->host), address->port) != index) {
+            return false;
+        }
+    }
+    return left->count == right->count;
+}

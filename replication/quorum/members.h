@@ -25,6 +25,8 @@ bool members_parse(struct slice text, struct members *out, struct failure *failu
 /* Appends the one spelling of the list. */
 void members_format(const struct members *members, struct buffer *out);
 
+bool members_are_equal(const struct members *left, const struct members *right);
+
 /* -1 if there is no such member. */
 int members_find(const struct members *members, struct slice host, int64_t port);
 

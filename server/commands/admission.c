@@ -5,6 +5,7 @@
 #include "server/commands/acl/access.h"
 #include "server/commands/command_table.h"
 #include "server/commands/durability/durability.h"
+#include "server/commands/lacking.h"
 #include "server/commands/member/member.h"
 #include "server/commands/replication/replication.h"
 #include "server/commands/transaction.h"
@@ -17,13 +18,22 @@ static bool refuse_unknown(const struct command_table *table, const struct reque
                            struct failure *refusal)
 {
     const struct slice *arguments = request->arguments;
+    const char *feature = lacking_feature(arguments[0]);
     if (command_table_find(table, arguments[0])) {
+        if (feature) {
+            return fail(refusal, "ERR unknown subcommand '%.*s', because Weir has no %s",
+                        SLICE_UP_TO(arguments[1], MOST_QUOTED), feature);
+        }
         char container[MOST_QUOTED] = {0};
         for (size_t index = 0; index < arguments[0].length; index++) {
             container[index] = (char)toupper((unsigned char)arguments[0].data[index]);
         }
         return fail(refusal, "ERR unknown subcommand '%.*s'. Try %s HELP.",
                     SLICE_UP_TO(arguments[1], MOST_QUOTED), container);
+    }
+    if (feature) {
+        return fail(refusal, "ERR unknown command '%.*s', because Weir has no %s",
+                    SLICE_UP_TO(arguments[0], MOST_QUOTED), feature);
     }
     struct buffer quoted = {0};
     for (size_t index = 1; index < request->count && quoted.length < MOST_QUOTED; index++) {

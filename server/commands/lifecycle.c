@@ -133,6 +133,9 @@ int64_t services_turn(struct services *services)
         services->next_tick_ms = now_ms + 1000 / TICKS_PER_SECOND;
         tick(services, now_ms);
     }
+    if (services->joiner && member_join(services)) {
+        services->sentinel = sentinel_new(services);
+    }
     bool more = services->member && member_turn(services->member);
     if (services->failed) {
         return SERVICES_FINISHED;
@@ -185,6 +188,9 @@ void services_free(struct services *services)
 {
     if (services->member) {
         member_free(services->member);
+    }
+    if (services->joiner) {
+        member_free(services->joiner);
     }
     if (services->sentinel) {
         sentinel_free(services->sentinel);

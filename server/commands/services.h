@@ -45,6 +45,7 @@ struct services {
     struct keyspace *keyspace;
     struct member *member; /* NULL on a plain node. */
     struct monitoring *monitoring;
+    struct member *joiner; /* What `member` is about to be, after CONFIG SET members. */
     struct pause *pause;
     struct pubsub *pubsub;
     struct replication *replication;

@@ -191,7 +191,7 @@ const struct setting setting_table[] = {
      STORED_IN(min_replicas_max_lag, "Seconds since its last ACK for which a replica is good.")},
 
     /* Group */
-    {"members", TEXT(""), IMMUTABLE,
+    {"members", TEXT(""), .flags = SETTING_LISTENER,
      STORED_IN(members,
                "The 3 or 5 nodes of this node's group, as host:port with commas between.")},
     {"group-name", TEXT("weir"), IMMUTABLE,
@@ -215,6 +215,10 @@ const struct setting setting_table[] = {
     {"cluster-enabled", BOOLEAN("no"), IMMUTABLE, .lacking = "Weir has no cluster mode"},
     {"hide-user-data-from-log", BOOLEAN("no"), .lacking = "Weir may name keys in its log"},
     {"import-mode", BOOLEAN("no"), .lacking = "Weir has no import mode"},
+    {"maxmemory-policy",
+     CHOICE("noeviction", "volatile-lru volatile-lfu volatile-random volatile-ttl volatile-lrm "
+                          "allkeys-lru allkeys-lfu allkeys-random allkeys-lrm noeviction"),
+     .lacking = "Weir has no eviction: at maxmemory it refuses writes that add data"},
     {"rdma-port", INTEGER("0", 0, 65535), .lacking = "Weir listens on TCP only"},
     {"replica-read-only", BOOLEAN("yes"), .aliases = {"slave-read-only"},
      .lacking = "replicas never take writes"},
@@ -231,10 +235,6 @@ const struct setting setting_table[] = {
      .flags = SETTING_IMMUTABLE | SETTING_READS_DEFAULT},
     {"enable-protected-configs", CHOICE("no", "no yes local"),
      .flags = SETTING_IMMUTABLE | SETTING_READS_DEFAULT},
-    {"maxmemory-policy",
-     CHOICE("noeviction", "volatile-lru volatile-lfu volatile-random volatile-ttl volatile-lrm "
-                          "allkeys-lru allkeys-lfu allkeys-random allkeys-lrm noeviction"),
-     .flags = SETTING_READS_DEFAULT},
     {"supervised", CHOICE("no", "upstart systemd auto no"),
      .flags = SETTING_IMMUTABLE | SETTING_READS_DEFAULT},
     {"syslog-enabled", BOOLEAN("no"), .flags = SETTING_IMMUTABLE | SETTING_READS_DEFAULT},

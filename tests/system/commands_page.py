@@ -34,8 +34,9 @@ _INTRODUCTION = """\
 # Commands
 
 Weir has the commands on this page and no others. Each takes the arguments and gives the replies
-that it does in Redis 8.8, apart from the [differences](differences.md). `QUORUM` is Weir's own, and
-`SENTINEL` is as in [a Sentinel](clients.md). In `redis-cli`, `help xadd` shows the same text.
+that it does in Redis 8.8, apart from the [differences](differences.md). `QUORUM` and `NOTESCAN`
+are Weir's own, and `SENTINEL` is as in [a Sentinel](clients.md).
+In `redis-cli`, `help xadd` shows the same text.
 
 | Notation | Meaning |
 |---|---|

@@ -38,7 +38,8 @@ def reference_table(reference: Node) -> Table:
 
 def of_a_plain_node(table: Table) -> Table:
     """Without the commands that only a group has, which a Redis server lacks."""
-    return {name: row for name, row in table.items() if row.words[0] not in ("QUORUM", "SENTINEL")}
+    own = ("NOTESCAN", "QUORUM", "SENTINEL")
+    return {name: row for name, row in table.items() if row.words[0] not in own}
 
 
 def disagreements(ours: Table, theirs: Table, trait: Callable[[Row], object]) -> dict[str, object]:

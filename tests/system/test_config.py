@@ -155,13 +155,11 @@ def test_a_busy_port_undoes_the_whole_change(weir: Node) -> None:
 
 
 def test_an_ignored_setting_is_reported_and_promises_nothing(weir: Node) -> None:
-    assert weir.call("CONFIG", "SET", "maxmemory-policy", "allkeys-lru", "hz", 50) == "OK"
-    assert settings(weir, "maxmemory-policy", "hz") == {
-        "maxmemory-policy": "noeviction",
-        "hz": "50",
-    }
+    weir.restart("--supervised", "auto")
+    assert weir.call("CONFIG", "SET", "hz", 50) == "OK"
+    assert settings(weir, "supervised", "hz") == {"supervised": "no", "hz": "50"}
     wait_until(lambda: "no effect in Weir: hz" in weir.log())
-    assert 'no effect in Weir: maxmemory-policy (stays "noeviction")' in weir.log()
+    assert 'no effect in Weir: supervised (stays "no")' in weir.log()
 
 
 def test_an_old_name_is_the_same_setting_and_has_no_effect(weir: Node) -> None:

@@ -125,7 +125,7 @@ def test_the_directory_of_another_group_is_refused(servers: Servers) -> None:
     stray.stop()
     before = contents(stray.storage)
     assert "of another group" in refusal_to_start(stray, "--group-name", "other")
-    assert "Set members, or to run it alone" in refusal_to_start(stray, "--members", "")
+    assert "or to run it alone" in refusal_to_start(stray, "--members", "")
     assert contents(stray.storage) == before
 
     # The same addresses and name, and yet another group.

@@ -269,14 +269,14 @@ END_TEST
 START_TEST(one_line_names_what_was_ignored)
 {
     start_with("port 7000\nhz 10\nsyslog-enabled yes\nhash-max-ziplist-entries 5\n"
-               "maxmemory-policy allkeys-lru\n");
+               "supervised auto\n");
     config_report_ignored(config);
     ck_assert_str_eq(text_of(&logged),
                      "These settings are ignored and have no effect in Weir: "
-                     "maxmemory-policy (stays \"noeviction\"), "
+                     "supervised (stays \"no\"), "
                      "syslog-enabled (stays \"no\"), hash-max-listpack-entries, hz\n");
     ck_assert_str_eq(get("syslog-enabled"), "syslog-enabled=no;");
-    ck_assert_str_eq(get("maxmemory-policy"), "maxmemory-policy=noeviction;");
+    ck_assert_str_eq(get("supervised"), "supervised=no;");
     ck_assert_str_eq(get("hash-max-*-entries"),
                      "hash-max-listpack-entries=5;hash-max-ziplist-entries=5;");
 }

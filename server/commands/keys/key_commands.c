@@ -1,8 +1,10 @@
+#include "proto/invariant.h"
 #include "server/commands/effects.h"
 #include "server/commands/families.h"
 #include "server/commands/lookup.h"
 #include "server/commands/notify.h"
 #include "server/commands/scanning.h"
+#include "server/data/key_notes.h"
 
 enum {
     RANDOM_KEY_DRAWS = 100,
@@ -52,14 +54,48 @@ struct listing {
     struct scan scan;
 };
 
+static bool is_wanted(struct listing *listing, const struct key *key)
+{
+    struct scan *scan = &listing->scan;
+    return scan_matches(scan, key_name(key)) && !key_is_expired(listing->call, key) &&
+           (!scan->type || slice_is(*scan->type, key_type_name(key_type(key))));
+}
+
 static void list_key(void *context, struct key *key)
 {
     struct listing *listing = context;
-    struct scan *scan = &listing->scan;
-    if (scan_matches(scan, key_name(key)) && !key_is_expired(listing->call, key) &&
-        (!scan->type || slice_is(*scan->type, key_type_name(key_type(key))))) {
+    if (is_wanted(listing, key)) {
         reply_bulk(listing->call->reply, key_name(key));
-        scan->listed++;
+        listing->scan.listed++;
+    }
+}
+
+/* Sets a bit for the place of the note's body in the descriptor, so a new kind needs nothing here.
+ */
+static void mark_note_kind(void *context, struct slice payload)
+{
+    struct failure failure;
+    Weir__Note *note = note_decode(payload, &failure);
+    INVARIANT(note && weir__note__descriptor.n_fields <= 64);
+    const ProtobufCFieldDescriptor *body =
+        protobuf_c_message_descriptor_get_field(&weir__note__descriptor, note->body_case);
+    *(uint64_t *)context |= UINT64_C(1) << (body - weir__note__descriptor.fields);
+    note_free(note);
+}
+
+static void list_note_kinds(void *context, struct key *key)
+{
+    struct listing *listing = context;
+    uint64_t kinds = 0;
+    if (is_wanted(listing, key)) {
+        key_notes_each(key, SLICE(""), mark_note_kind, &kinds);
+    }
+    for (size_t index = 0; kinds; index++, kinds >>= 1) {
+        if (kinds & 1) {
+            reply_bulk(listing->call->reply, key_name(key));
+            reply_text(listing->call->reply, weir__note__descriptor.fields[index].name);
+            listing->scan.listed += 2;
+        }
     }
 }
 
@@ -71,7 +107,7 @@ static void command_keys(struct call *call)
     reply_insert_array(call->reply, start, listing.scan.listed);
 }
 
-static void command_scan(struct call *call)
+static void scan_keys(struct call *call, key_visitor *list)
 {
     struct listing listing = {call};
     struct scan *scan = &listing.scan;
@@ -81,10 +117,19 @@ static void command_scan(struct call *call)
     }
     scan_begin_reply(call, scan);
     do {
-        scan->cursor =
-            keyspace_scan(call->keyspace, call->database, scan->cursor, list_key, &listing);
+        scan->cursor = keyspace_scan(call->keyspace, call->database, scan->cursor, list, &listing);
     } while (scan_goes_on(scan));
     scan_end_reply(call, scan);
+}
+
+static void command_scan(struct call *call)
+{
+    scan_keys(call, list_key);
+}
+
+static void command_notescan(struct call *call)
+{
+    scan_keys(call, list_note_kinds);
 }
 
 struct search {
@@ -340,6 +385,9 @@ static const struct command commands[] = {
      "key new-key", "Gives a key another name, unless that name is taken."},
     {"scan", -2, COMMAND_READONLY, {0}, command_scan,
      "cursor [MATCH pattern] [COUNT count] [TYPE type]", "Lists keys a few at a time."},
+    {"notescan", -2, COMMAND_READONLY, {0}, command_notescan,
+     "cursor [MATCH pattern] [COUNT count] [TYPE type]",
+     "Lists the keys that hold what Redis cannot replicate, each with the kind of note."},
     {"swapdb", 3, FAST_WRITE | COMMAND_DANGEROUS, {0}, command_swapdb,
      "index1 index2", "Exchanges the contents of two databases."},
     {"touch", -2, FAST_READ, {1, -1, 1}, command_exists,

@@ -103,8 +103,7 @@ static bool shares_history(struct member *member, int from, const struct quorum_
         (shared == end || shared == status->log_end)) {
         return true;
     }
-    if (!member->warned_of_history) {
-        member->warned_of_history = true;
+    if (!member->is_unrelated[from]) {
         log_warning("The group cannot form: this member and %s bring data of different histories. "
                     "Keep the data on one of them, and start the other with an empty directory",
                     member_name_of(member, from).text);
@@ -115,7 +114,10 @@ static bool shares_history(struct member *member, int from, const struct quorum_
 void member_on_message(struct member *member, int from, const struct quorum_message *message)
 {
     struct quorum_event event = {EVENT_MESSAGE, from, message};
-    event.shares_history = message->kind == MESSAGE_STATUS && shares_history(member, from, message);
+    if (message->kind == MESSAGE_STATUS) {
+        event.shares_history = shares_history(member, from, message);
+        member->is_unrelated[from] = !event.shares_history;
+    }
     member_step(member, event);
     if (member->services->is_busy || message->epoch != member->epoch ||
         from != member->quorum.primary) {
@@ -159,34 +161,30 @@ static void serve_requests(struct member *member)
 
 static void leave_office(struct member *member)
 {
-    if (!member->has_tried_to_leave) {
-        member_step(member,
-                    (struct quorum_event){EVENT_HAND_OVER, NOBODY,
-                                          .wait_ms = LEAVING_TIMEOUTS *
-                                                     member->services->settings->failover_timeout});
-        /* Just after an election, nobody is known to be fit to succeed. */
-        member->has_tried_to_leave = member->quorum.handover != HANDOVER_NONE;
+    int64_t now_ms = clock_monotonic_ms(&member->services->clock);
+    int64_t timeout_ms = member->services->settings->failover_timeout;
+    if (now_ms < member->leave_at_ms) {
+        return;
+    }
+    member_step(member, (struct quorum_event){EVENT_HAND_OVER, NOBODY,
+                                              .wait_ms = LEAVING_TIMEOUTS * timeout_ms});
+    /* Just after an election nobody is known to be fit to succeed, and that is no try. */
+    if (member->quorum.handover != HANDOVER_NONE) {
+        member->leave_at_ms =
+            member->stopping ? INT64_MAX : now_ms + LEAVE_AGAIN_TIMEOUTS * timeout_ms;
     }
 }
 
 /* A damaged block is mended by a full sync, which a primary cannot take. */
 static void heal(struct member *member)
 {
-    struct services *services = member->services;
-    if (!block_store_damage(services->store)) {
+    if (!block_store_damage(member->services->store)) {
         return;
     }
-    int64_t now_ms = clock_monotonic_ms(&services->clock);
-    if (!member->leads) {
-        follower_demand_full_sync(services->replication->follower);
-    } else if (now_ms >= member->leave_again_ms) {
-        /* Just after an election there is nobody to hand over to yet. */
-        member->has_tried_to_leave = member->has_tried_to_leave && member->stopping;
+    if (member->leads) {
         leave_office(member);
-        if (member->quorum.handover != HANDOVER_NONE) {
-            member->leave_again_ms =
-                now_ms + LEAVE_AGAIN_TIMEOUTS * services->settings->failover_timeout;
-        }
+    } else {
+        follower_demand_full_sync(member->services->replication->follower);
     }
 }
 
@@ -210,7 +208,7 @@ bool member_turn(struct member *member)
     if (member->leads) {
         return false;
     }
-    member->has_tried_to_leave = false;
+    member->leave_at_ms = 0;
     roles_follow(member);
     return !member->services->failed && roles_apply(member);
 }
@@ -295,8 +293,8 @@ int member_find(const struct member *member, struct slice host, int64_t port)
 
 bool member_prepare_stop(struct member *member, bool stopping)
 {
-    if (stopping && !member->stopping) {
-        member->has_tried_to_leave = false;
+    if (stopping != member->stopping) {
+        member->leave_at_ms = 0;
     }
     member->stopping = stopping;
     if (stopping && member->leads) {

@@ -8,11 +8,26 @@
 /* Whether the settings make sense together, for a member or a plain node. */
 bool member_check_settings(const struct settings *settings, struct failure *failure);
 
+/* For start-up only: a running replica that is given `members` drops its `replicaof`. */
+bool member_check_no_primary(const struct settings *settings, struct failure *failure);
+
+/* This node's place in a list of members. Resolves names, and so blocks. */
+bool member_find_self(const struct settings *settings, struct slice list, int *index,
+                      struct failure *failure);
+
 /* Takes the place of durability_load() for a node with `members`, and sets `services->member`.
  * Damaged files are set aside. */
 bool member_start(struct services *services, struct failure *failure);
 void member_close(struct member *member);
 void member_free(struct member *member);
+
+/* After CONFIG SET, with `services->member_index` found. A member refuses another list. A plain
+ * node that has been given one records that, pauses its writes, and sets `services->joiner`. */
+bool member_check_unchanged(const struct services *services, struct failure *failure);
+bool member_ask_to_join(struct services *services, struct failure *failure);
+
+/* Between runs: makes `services->joiner` the member, once the log is synced. True if it has. */
+bool member_join(struct services *services);
 
 /* For a plain node: false if the directory is a member's. */
 bool member_check_absent(struct services *services, struct failure *failure);

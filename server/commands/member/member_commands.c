@@ -29,6 +29,19 @@ static void command_hello(struct call *call)
     reply_ok(call->reply);
 }
 
+static void command_check(struct call *call)
+{
+    struct failure failure;
+    int index = 0;
+    if (call->services->member) {
+        call_error(call, "ERR This node is already a member of a group");
+    } else if (member_find_self(call->settings, call->arguments[2], &index, &failure)) {
+        reply_ok(call->reply);
+    } else {
+        call_error(call, "ERR %s", failure.message);
+    }
+}
+
 static void command_takeover(struct call *call)
 {
     struct member *member = member_of(call);
@@ -65,6 +78,8 @@ enum {
 };
 
 static const struct command subcommands[] = {
+    {"quorum|check", 3, ADMIN, .handler = command_check, .syntax = "members",
+     .summary = "Says whether this plain node would find itself in a list of members."},
     {"quorum|hello", 3, ADMIN | COMMAND_LOADING | COMMAND_NO_MULTI, .handler = command_hello,
      .syntax = "greeting", .summary = "Turns the connection into one between members."},
     {"quorum|takeover", -2, ADMIN | COMMAND_LOADING, .handler = command_takeover,

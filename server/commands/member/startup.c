@@ -5,6 +5,7 @@
 #include "server/commands/member/peers.h"
 #include "server/commands/member/state.h"
 #include "server/commands/replication/follower.h"
+#include "server/net/own_address.h"
 #include "server/storage/generation.h"
 
 bool member_check_settings(const struct settings *settings, struct failure *failure)
@@ -19,13 +20,26 @@ bool member_check_settings(const struct settings *settings, struct failure *fail
     if (!settings->appendonly || settings->appendfsync != APPENDFSYNC_ALWAYS) {
         return fail(failure, "a member of a group needs appendonly yes and appendfsync always");
     }
-    if (settings->replicaof_host[0]) {
-        return fail(failure, "a member of a group finds its primary itself: remove replicaof");
-    }
     return (is_host_name(slice_of(settings->group_name)) &&
             strlen(settings->group_name) <= MOST_GROUP_NAME_BYTES) ||
            fail(failure, "group-name must be 1 to %d characters, without spaces or commas",
                 MOST_GROUP_NAME_BYTES);
+}
+
+bool member_check_no_primary(const struct settings *settings, struct failure *failure)
+{
+    return !settings->members[0] || !settings->replicaof_host[0] ||
+           fail(failure, "a member of a group finds its primary itself: remove replicaof");
+}
+
+bool member_find_self(const struct settings *settings, struct slice list, int *index,
+                      struct failure *failure)
+{
+    struct members members;
+    struct own_address own = {settings->replica_announce_ip, (int)settings_announced_port(settings),
+                              settings->bind, settings->bind_count};
+    return members_parse(list, &members, failure) &&
+           own_address_find(&own, &members, index, failure);
 }
 
 static bool belongs_elsewhere(struct services *services, const struct member_record *found,
@@ -43,24 +57,17 @@ static bool belongs_elsewhere(struct services *services, const struct member_rec
 bool member_check_absent(struct services *services, struct failure *failure)
 {
     struct member_record found = {0};
-    return !services->settings->appendonly ||
-           (member_file_read(services->disk, &found, failure) &&
-            (!found.serial ||
-             belongs_elsewhere(services, &found,
-                               "Set members, or to run it alone remove its file \"" MEMBER_FILE_NAME
-                               "\"",
-                               failure)));
-}
-
-static bool is_same_list(const struct members *left, const struct members *right)
-{
-    for (int index = 0; index < left->count; index++) {
-        const struct member_address *address = &left->addresses[index];
-        if (members_find(right, slice_of(address->host), address->port) != index) {
-            return false;
-        }
+    if (!services->settings->appendonly) {
+        return true;
     }
-    return left->count == right->count;
+    if (!member_file_read(services->disk, &found, failure)) {
+        return false;
+    }
+    return !found.serial ||
+           belongs_elsewhere(services, &found,
+                             "Set members to that list and remove any replicaof, or to run it "
+                             "alone remove its file \"" MEMBER_FILE_NAME "\"",
+                             failure);
 }
 
 static bool adopt_record(struct member *member, const struct member_record *found,
@@ -68,7 +75,7 @@ static bool adopt_record(struct member *member, const struct member_record *foun
 {
     struct services *services = member->services;
     struct member_record *record = &member->record;
-    bool moved = !is_same_list(&found->members, &record->members) ||
+    bool moved = !members_are_equal(&found->members, &record->members) ||
                  strcmp(found->group_name, record->group_name) != 0;
     if (moved &&
         (!services->settings->members_moved || found->members.count != record->members.count)) {
@@ -142,7 +149,9 @@ static bool load(struct member *member, struct failure *failure)
         return true;
     }
     /* Data that no group has ever held, or that this member holds alone, has no other copy. */
-    if (failure->code != FAILURE_DAMAGE || !member->record.serial || found.promises.alone ||
+    const struct quorum_record *promises = &member->record.promises;
+    bool is_new = promises->standing == STANDING_BLANK && !promises->epoch;
+    if (failure->code != FAILURE_DAMAGE || is_new || found.promises.alone ||
         !set_damage_aside(member, false, failure)) {
         return false;
     }
@@ -150,27 +159,26 @@ static bool load(struct member *member, struct failure *failure)
     return durability_load(services->durability, failure);
 }
 
-bool member_start(struct services *services, struct failure *failure)
+struct member *member_new(struct services *services, struct failure *failure)
 {
     const struct settings *settings = services->settings;
-    struct member *member = services->member = memory_zeroed(1, sizeof *member);
-    struct member_record *record = &member->record;
+    struct member_record record = {.self = services->member_index, .promises.voted_for = NOBODY};
+    if (!members_parse(slice_of(settings->members), &record.members, failure)) {
+        return NULL;
+    }
+    memcpy(record.group_name, settings->group_name, strlen(settings->group_name));
+    struct member *member = memory_zeroed(1, sizeof *member);
     member->services = services;
+    member->record = record;
     member->last_primary = NOBODY;
     member->peers = peers_new(member);
-    record->self = services->member_index;
-    record->promises.voted_for = NOBODY;
-    memcpy(record->group_name, settings->group_name, strlen(settings->group_name));
-    if (!members_parse(slice_of(settings->members), &record->members, failure) ||
-        !load(member, failure)) {
-        return false;
-    }
-    /* Written again, since after a kill or a torn write it may not be durable in both copies. */
-    if (record->promises.standing != STANDING_BLANK &&
-        (!disk_sync(services->disk, failure) ||
-         !member_file_write(services->disk, record, failure))) {
-        return false;
-    }
+    return member;
+}
+
+void member_begin(struct member *member)
+{
+    struct services *services = member->services;
+    const struct member_record *record = &member->record;
     struct replication *replication = services->replication;
     replication->has_role = true;
     replication->follower = follower_new(replication);
@@ -183,6 +191,21 @@ bool member_start(struct services *services, struct failure *failure)
     log_notice("This is member %s of the group \"%s\"%s", member_name_of(member, record->self).text,
                record->group_name,
                member->standing == STANDING_BLANK ? ", and waits to hear from every other" : "");
+}
+
+bool member_start(struct services *services, struct failure *failure)
+{
+    struct member *member = services->member = member_new(services, failure);
+    if (!member || !load(member, failure)) {
+        return false;
+    }
+    /* Written again, since after a kill or a torn write it may not be durable in both copies. */
+    if (member->record.promises.standing != STANDING_BLANK &&
+        (!disk_sync(services->disk, failure) ||
+         !member_file_write(services->disk, &member->record, failure))) {
+        return false;
+    }
+    member_begin(member);
     return true;
 }
 

@@ -35,13 +35,18 @@ struct member {
     int64_t handover_wait_ms;
 
     bool stopping;
-    bool has_tried_to_leave; /* Because it is stopping, or has damage. */
-    int64_t leave_again_ms;
-    bool warned_of_history;
-    bool primary_is_noted; /* This epoch's. */
+    int64_t leave_at_ms; /* The earliest next try, for a primary that is stopping or has damage. */
+    bool is_unrelated[MOST_MEMBERS]; /* It brings data of another history. */
+    bool primary_is_noted;           /* This epoch's. */
     uint64_t primaries_known;
     struct buffer scratch;
 };
+
+/* As the settings describe it, with no promises. NULL if `members` is malformed. */
+struct member *member_new(struct services *services, struct failure *failure);
+
+/* Starts the quorum, on a node that has its data and no role. */
+void member_begin(struct member *member);
 
 struct quorum_facts member_facts(const struct member *member);
 

@@ -54,6 +54,9 @@ void member_describe(const struct member *member, struct buffer *out)
                   quorum->record.alone, member->primaries_known);
     for (int index = 0; index < quorum->count; index++) {
         const char *error = peers_error(member->peers, index);
+        if (!error[0] && member->is_unrelated[index]) {
+            error = "it brings data of a different history, so the group cannot form";
+        }
         buffer_format(
             out, "member%d:address=%s,self=%d,reachable=%d,votes=%d,offset=%" PRIu64 "\r\n", index,
             member_name_of(member, index).text, index == view.self, view.nodes[index].reachable,

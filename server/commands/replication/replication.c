@@ -258,17 +258,37 @@ void replication_ask_for_role(struct replication *replication, struct slice host
     replication->role_is_due = true;
 }
 
+static void drop_follower(struct replication *replication)
+{
+    follower_stop(replication->follower);
+    follower_free(replication->follower);
+    replication->follower = NULL;
+}
+
+void replication_leave_role(struct replication *replication)
+{
+    if (replication->failover.state != FAILOVER_NONE) {
+        failover_abort(replication, "this node is joining a group");
+    }
+    replication_ask_for_role(replication, SLICE(""), 0);
+    replication->role_is_due = false;
+    replicas_drop_all(replication->replicas, "this node is joining a group");
+    if (replication->follower) {
+        drop_follower(replication);
+    } else {
+        dismiss_suspended(replication->services);
+    }
+}
+
 void replication_settle_role(struct replication *replication)
 {
     if (!replication->role_is_due) {
         return;
     }
     replication->role_is_due = false;
-    struct follower *before = replication->follower;
+    bool before = replication->follower != NULL;
     if (before) {
-        follower_stop(before);
-        follower_free(before);
-        replication->follower = NULL;
+        drop_follower(replication);
     }
     if (replication->services->settings->replicaof_host[0]) {
         if (!before) {

@@ -68,6 +68,9 @@ void replication_restart(struct replication *replication, const struct checkpoin
 /* An empty `host` makes this a primary. It takes effect in replication_settle_role(). */
 void replication_ask_for_role(struct replication *replication, struct slice host, int port);
 
+/* Ends what a plain node does as a primary or a replica. Between runs only. */
+void replication_leave_role(struct replication *replication);
+
 /* The log could not be applied. That stops the server, unless it is a member that met a damaged
  * block: it keeps its log and its vote, and serves nothing until a full sync. */
 void replication_fail_replay(struct replication *replication, const struct failure *failure);

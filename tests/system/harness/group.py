@@ -30,6 +30,14 @@ class Group:
         self.settle()
         return self
 
+    def start_plain(self) -> "Group":
+        """Runs them without `members`, now and after any restart."""
+        for node in self.nodes:
+            place = node.flags.index("--members")
+            del node.flags[place : place + 2]
+            node.start()
+        return self
+
     def running(self) -> list[Node]:
         return [node for node in self.nodes if node.is_running()]
 
