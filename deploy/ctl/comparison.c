@@ -1,5 +1,7 @@
 #include "deploy/ctl/comparison.h"
 
+#include <stdlib.h>
+
 #include "proto/printable.h"
 
 enum {
@@ -164,10 +166,14 @@ static bool compare_consumers(struct comparison *comparison, struct slice key, s
 {
     struct answers lists = ASK_BOTH(comparison, "XINFO CONSUMERS %b %b", BYTES(key), BYTES(group));
     bool equal = true;
+    /* In Redis a consumer with no name, which sorts first, owns the entries that were released. */
+    size_t stand_ins = comparison->second_lacks_notes &&
+                       reply_count(lists.of[1]) > reply_count(lists.of[0]) &&
+                       !reply_bytes(reply_field(reply_at(lists.of[1], 0), "name")).length;
     for (size_t index = 0; equal && index < longer_count(lists); index++) {
         equal = same(comparison, "a consumer", SLICE(""),
                      reply_field(reply_at(lists.of[0], index), "name"),
-                     reply_field(reply_at(lists.of[1], index), "name"));
+                     reply_field(reply_at(lists.of[1], index + stand_ins), "name"));
     }
     answers_free(lists);
     return equal;
@@ -208,16 +214,25 @@ static bool compare_stream(struct comparison *comparison, struct slice key)
     return equal && compare_groups(comparison, key);
 }
 
-/* For a list or a sorted set, whose order is their own. */
-static bool compare_in_order(struct comparison *comparison, struct slice key, const char *format)
+/* Redis 7.0 spells a score with more digits than later servers do. */
+static bool are_one_score(const redisReply *first, const redisReply *second)
 {
+    return first->str && second->str && strtod(first->str, NULL) == strtod(second->str, NULL);
+}
+
+/* For a list or a sorted set, whose order is their own. */
+static bool compare_in_order(struct comparison *comparison, struct slice key, bool has_scores)
+{
+    const char *format = has_scores ? "ZRANGE %b %lld %lld WITHSCORES" : "LRANGE %b %lld %lld";
     bool equal = true;
     bool more = true;
     for (long long from = 0; equal && more; from += PAGE_ITEMS) {
         struct answers page = ASK_BOTH(comparison, format, BYTES(key), from, from + PAGE_ITEMS - 1);
         for (size_t index = 0; equal && index < longer_count(page); index++) {
-            equal = same(comparison, "an element", SLICE(""), reply_at(page.of[0], index),
-                         reply_at(page.of[1], index));
+            const redisReply *first = reply_at(page.of[0], index);
+            const redisReply *second = reply_at(page.of[1], index);
+            equal = (has_scores && index % 2 && are_one_score(first, second)) ||
+                    same(comparison, "an element", SLICE(""), first, second);
         }
         more = longer_count(page) >= PAGE_ITEMS;
         answers_free(page);
@@ -250,7 +265,8 @@ static bool compare_by_lookup(struct comparison *comparison, struct slice key, b
     struct scan scan = {comparison->sides, is_hash ? "HSCAN %b %b" : "SSCAN %b %b", key};
     bool equal = agree(comparison, "the size",
                        ASK_BOTH(comparison, is_hash ? "HLEN %b" : "SCARD %b", BYTES(key)));
-    bool has_expiries = is_hash && has_field_expiry(&comparison->sides[0], key) &&
+    bool has_expiries = is_hash && !comparison->second_lacks_notes &&
+                        has_field_expiry(&comparison->sides[0], key) &&
                         has_field_expiry(&comparison->sides[1], key);
     struct slice value;
     for (struct slice name;
@@ -275,9 +291,7 @@ static bool compare_value(struct comparison *comparison, struct slice key, struc
         return compare_stream(comparison, key);
     }
     if (slice_is(type, "list") || slice_is(type, "zset")) {
-        return compare_in_order(comparison, key,
-                                slice_is(type, "list") ? "LRANGE %b %lld %lld"
-                                                       : "ZRANGE %b %lld %lld WITHSCORES");
+        return compare_in_order(comparison, key, slice_is(type, "zset"));
     }
     if (slice_is(type, "hash") || slice_is(type, "set")) {
         return compare_by_lookup(comparison, key, slice_is(type, "hash"));
@@ -299,5 +313,32 @@ bool compare_key(struct comparison *comparison, struct slice key)
         agree(comparison, "the expiry time", ASK_BOTH(comparison, "PEXPIRETIME %b", BYTES(key))) &&
         compare_value(comparison, key, reply_bytes(types.of[0]));
     answers_free(types);
-    return equal || comparison->sides[0].failed || comparison->sides[1].failed;
+    return equal || comparison_has_failed(comparison);
+}
+
+bool comparison_has_failed(const struct comparison *comparison)
+{
+    return comparison->sides[0].failed || comparison->sides[1].failed;
+}
+
+void comparison_walk(struct comparison *comparison, comparison_visitor *visit, void *context)
+{
+    struct remote *sides = comparison->sides;
+    for (size_t side = 0; side < 2; side++) {
+        redisReply *info = remote_call(&sides[side], "INFO keyspace");
+        struct slice rest = reply_bytes(info);
+        for (int database = 0; info_next_database(&rest, &database);) {
+            struct scan scan = {&sides[side], "SCAN %b COUNT 500"};
+            answers_free(ASK_BOTH(comparison, "SELECT %d", database));
+            for (struct slice key; !comparison_has_failed(comparison) && scan_next(&scan, &key);) {
+                redisReply *on_first = side ? remote_call(sides, "EXISTS %b", BYTES(key)) : NULL;
+                if (!on_first || !on_first->integer) {
+                    visit(context, database, key);
+                }
+                reply_free(on_first);
+            }
+            scan_close(&scan);
+        }
+        reply_free(info);
+    }
 }

@@ -6,7 +6,8 @@
 
 struct comparison {
     struct remote sides[2];
-    uint64_t entries; /* Of streams, found equal. */
+    bool second_lacks_notes; /* Then what only notes carry is no difference. */
+    uint64_t entries;        /* Of streams, found equal. */
     uint64_t pending;
     struct buffer difference; /* Printable. */
 };
@@ -14,3 +15,10 @@ struct comparison {
 /* True if it is the same, or a side has failed. Otherwise `difference` has the first that was
  * found. */
 bool compare_key(struct comparison *comparison, struct slice key);
+
+bool comparison_has_failed(const struct comparison *comparison);
+
+/* Visits all the keys of the first server, then those that only the second has, with the key's
+ * database selected on both. It stops when a side fails. */
+typedef void comparison_visitor(void *context, int database, struct slice key);
+void comparison_walk(struct comparison *comparison, comparison_visitor *visit, void *context);

@@ -19,6 +19,11 @@ void output_start(bool json)
     cJSON_InitHooks(&(cJSON_Hooks){memory_allocate, memory_free});
 }
 
+bool output_is_json(void)
+{
+    return as_json;
+}
+
 bool output_is_live(void)
 {
     return !as_json && isatty(STDOUT_FILENO);

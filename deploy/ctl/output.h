@@ -8,6 +8,8 @@
 
 void output_start(bool json);
 
+bool output_is_json(void);
+
 /* Whether text goes to a terminal. */
 bool output_is_live(void);
 

@@ -73,6 +73,14 @@ static redisReply *exchange_over_tls(struct remote *remote, const char *format, 
     return reply ? reply : &nothing;
 }
 
+bool remote_forgive(struct remote *remote)
+{
+    if (remote->was_refused) {
+        remote->failed = remote->was_refused = false;
+    }
+    return !remote->failed;
+}
+
 static redisReply *exchange(struct remote *remote, const char *format, va_list arguments)
 {
     if (remote->failed || was_interrupted()) {
@@ -114,6 +122,7 @@ redisReply *remote_call(struct remote *remote, const char *format, ...)
          printable(reply_bytes(reply)).text,
          locked ? " Give a password in a redis:// URL or in WEIR_PASSWORD." : "");
     give_up(remote, cause.message);
+    remote->was_refused = true;
     reply_free(reply);
     return &nothing;
 }
@@ -162,7 +171,7 @@ bool replies_are_equal(const redisReply *left, const redisReply *right)
     return equal;
 }
 
-static struct slice take_until(struct slice *rest, char separator)
+struct slice take_until(struct slice *rest, char separator)
 {
     const char *end = rest->length ? memchr(rest->data, separator, rest->length) : NULL;
     struct slice taken = {rest->data, end ? (size_t)(end - rest->data) : rest->length};

@@ -11,6 +11,7 @@ struct remote {
     struct target target;
     redisContext *context;
     bool failed;
+    bool was_refused;       /* The failure is an error reply. */
     struct failure failure; /* Names the server. */
     /* The same link as raw bytes. Under TLS hiredis only encodes and parses, and must not be left
      * to read or write. */
@@ -24,6 +25,9 @@ void remote_close(struct remote *remote);
 /* For a caller that goes on in raw bytes, and now owns the result. The descriptor stays the
  * remote's. */
 struct wire remote_take_wire(struct remote *remote);
+
+/* Forgets a failure that was only an error reply. False if the connection cannot go on. */
+bool remote_forgive(struct remote *remote);
 
 /* The format is hiredis's. Never NULL; for reply_free(). An error reply is a failure of the first,
  * and only a reply to the second. */
@@ -41,6 +45,9 @@ const redisReply *reply_field(const redisReply *pairs, const char *name);
 struct slice reply_bytes(const redisReply *reply);
 
 bool replies_are_equal(const redisReply *left, const redisReply *right);
+
+/* Takes what stands before the next separator, or all that is left, and passes that separator. */
+struct slice take_until(struct slice *rest, char separator);
 
 /* The value of a line of INFO, and of one `name=value` within that. Empty if there is none. */
 struct slice info_field(const redisReply *info, const char *name);

@@ -16,13 +16,9 @@ struct verification {
     cJSON *shown;
 };
 
-static bool has_failed(const struct verification *verification)
+static void check_key(void *context, int database, struct slice key)
 {
-    return verification->comparison.sides[0].failed || verification->comparison.sides[1].failed;
-}
-
-static void check_key(struct verification *verification, int database, struct slice key)
-{
+    struct verification *verification = context;
     if (++verification->keys % 100 == 0) {
         show_progress("Compared %" PRId64 " keys", verification->keys);
     }
@@ -35,28 +31,6 @@ static void check_key(struct verification *verification, int database, struct sl
     json_add_text(item, "key", key);
     cJSON_AddStringToObject(item, "difference", verification->comparison.difference.data);
     print("db%d %s: %s\n", database, json_shown(item, "key"), json_shown(item, "difference"));
-}
-
-/* All the keys of the first server, then those that only the second has. */
-static void check_side(struct verification *verification, size_t side)
-{
-    struct remote *sides = verification->comparison.sides;
-    redisReply *info = remote_call(&sides[side], "INFO keyspace");
-    struct slice rest = reply_bytes(info);
-    for (int database = 0; info_next_database(&rest, &database);) {
-        struct scan scan = {&sides[side], "SCAN %b COUNT 500"};
-        reply_free(remote_call(&sides[0], "SELECT %d", database));
-        reply_free(remote_call(&sides[1], "SELECT %d", database));
-        for (struct slice key; !has_failed(verification) && scan_next(&scan, &key);) {
-            redisReply *on_first = side ? remote_call(&sides[0], "EXISTS %b", BYTES(key)) : NULL;
-            if (!on_first || !on_first->integer) {
-                check_key(verification, database, key);
-            }
-            reply_free(on_first);
-        }
-        scan_close(&scan);
-    }
-    reply_free(info);
 }
 
 static enum outcome conclude(struct verification *verification)
@@ -98,9 +72,8 @@ static enum outcome run(const struct invocation *invocation)
     verification.shown = cJSON_CreateArray();
     remote_open(&sides[0], &targets[0], TIMEOUT_MS);
     remote_open(&sides[1], &targets[1], TIMEOUT_MS);
-    check_side(&verification, 0);
-    check_side(&verification, 1);
-    enum outcome outcome = has_failed(&verification)
+    comparison_walk(&verification.comparison, check_key, &verification);
+    enum outcome outcome = comparison_has_failed(&verification.comparison)
                                ? complain("%s", sides[sides[0].failed ? 0 : 1].failure.message)
                                : conclude(&verification);
     remote_close(&sides[0]);

@@ -37,6 +37,15 @@ void forget_interrupt(void)
     interrupted = 0;
 }
 
+void hold_interrupts(bool held)
+{
+    sigset_t signals;
+    bool done = sigemptyset(&signals) == 0 && sigaddset(&signals, SIGINT) == 0 &&
+                sigaddset(&signals, SIGTERM) == 0 && sigaddset(&signals, SIGHUP) == 0 &&
+                sigprocmask(held ? SIG_BLOCK : SIG_UNBLOCK, &signals, NULL) == 0;
+    INVARIANT(done);
+}
+
 int64_t monotonic_ms(void)
 {
     struct timespec now;

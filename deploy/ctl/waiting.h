@@ -12,6 +12,9 @@ bool was_interrupted(void);
 /* For cleaning up, which has to wait and to talk to servers. */
 void forget_interrupt(void);
 
+/* While they are held, signals wait: for steps that must not stop half way, and are bounded. */
+void hold_interrupts(bool held);
+
 int64_t monotonic_ms(void);
 
 /* False if it was interrupted. */

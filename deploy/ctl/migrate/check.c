@@ -1,0 +1,48 @@
+/* weirctl migrate check. */
+#include "deploy/ctl/migrate/steps.h"
+#include "deploy/ctl/migrate/survey.h"
+#include "deploy/ctl/output.h"
+
+static enum outcome run(const struct invocation *invocation)
+{
+    struct survey_limits limits = {USUAL_SURVEY_KEYS, 16};
+    struct target target;
+    struct failure failure;
+    if (!option_number(invocation, "keys", 0, INT64_MAX, &limits.keys) ||
+        !option_number(invocation, "databases", 1, INT32_MAX, &limits.databases)) {
+        return OUTCOME_UNUSABLE;
+    }
+    if (!target_parse(invocation->operands[0], &target, &failure)) {
+        return complain("%s", failure.message);
+    }
+    struct remote redis;
+    cJSON *report = cJSON_CreateObject();
+    remote_open(&redis, &target, ANSWER_TIMEOUT_MS);
+    int obstacles = survey_redis(&redis, limits, report);
+    remote_close(&redis);
+    if (redis.failed) {
+        cJSON_Delete(report);
+        return complain("%s", redis.failure.message);
+    }
+    print("%s%s%s: %d obstacle%s, with %s keys looked at\n", colour_for(!obstacles),
+          obstacles ? "Not ready" : "Ready", colour_end(), obstacles, obstacles == 1 ? "" : "s",
+          json_shown(report, "keys_seen"));
+    cJSON_AddBoolToObject(report, "ready", !obstacles);
+    print_json(report);
+    return obstacles ? OUTCOME_FINDING : OUTCOME_PASS;
+}
+
+const struct subcommand migrate_check_subcommand = {
+    "migrate check",
+    "ADDRESS",
+    1,
+    1,
+    "Lists what a Redis holds or has been asked that Weir lacks.",
+    "It changes nothing. An obstacle is a finding. What replication does not carry is listed as\n"
+    "work to do by hand. Commands are those since Redis started, or since CONFIG RESETSTAT.\n",
+    "  weirctl migrate check old.example:6379\n"
+    "  weirctl migrate check redis://:secret@old.example --keys 1000000 --json\n",
+    {{"keys", "N", "look at the type of this many keys of each database (default 10000)"},
+     {"databases", "N", "Weir's setting of that name (default 16)"}},
+    run,
+};
