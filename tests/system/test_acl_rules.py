@@ -76,8 +76,10 @@ def test_refusals_and_their_log_are_alike(nodes: tuple[Node, Node], pair: Pair) 
     agree(
         users,
         """auth u x; auth no x; hello 2 auth u x; auth u p; acl whoami; get b; get b; del a; del d;
-        set w 1; set w 1 get; set r 1; publish x y; psubscribe ca*; ping; config get port; multi;
-        get q; exec; multi; publish c 1; incr a""",
+        set w 1; set w 1 get; set r 1; publish x y; psubscribe ca*; ping; config get port;
+        eval "return redis.pcall('get', 'x')" 0; eval "return redis.acl_check_cmd('get', 'y')" 0;
+        eval "return 1" 1 r; sort a by x*; sort a get x*; sort a store r;
+        multi; get q; exec; multi; publish c 1; incr a""",
     )
     agree(pair, "acl setuser u resetchannels -incr off")
     agree(users, "exec; auth u p; reset; acl whoami")

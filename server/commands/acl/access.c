@@ -86,16 +86,16 @@ bool acl_permits_reading_all_keys(const struct client *client, const struct comm
     return false;
 }
 
-static bool permits_name(const struct client *client, const struct slice *name, size_t count)
+bool acl_would_permit(const struct client *client, const struct slice *arguments, size_t count)
 {
-    struct attempt attempt = {command_table_resolve(client->services->commands, name, count), name,
-                              count};
+    struct attempt attempt = {command_table_resolve(client->services->commands, arguments, count),
+                              arguments, count};
     return !client->restricted || user_judge(client->user, &attempt).reason == DENIED_NOTHING;
 }
 
 bool acl_permits_membership(const struct client *client)
 {
-    return permits_name(client, (struct slice[]){SLICE("quorum"), SLICE("hello")}, 2);
+    return acl_would_permit(client, (struct slice[]){SLICE("quorum"), SLICE("hello")}, 2);
 }
 
 static bool permits_subscription(const void *context, enum subscription_kind kind,
@@ -117,9 +117,10 @@ bool acl_permits_staying(const struct client *client)
         return acl_permits_membership(client);
     }
     if (client->kind == CLIENT_REPLICA) {
-        return permits_name(client, &SLICE("psync"), 1) || permits_name(client, &SLICE("sync"), 1);
+        return acl_would_permit(client, &SLICE("psync"), 1) ||
+               acl_would_permit(client, &SLICE("sync"), 1);
     }
-    if (client->is_monitor && !permits_name(client, &SLICE("monitor"), 1)) {
+    if (client->is_monitor && !acl_would_permit(client, &SLICE("monitor"), 1)) {
         return false;
     }
     return pubsub_all_pass(client, permits_subscription, client->user);

@@ -27,6 +27,9 @@ static inline bool acl_permits(const struct client *client, const struct command
            acl_check_request(client, command, arguments, count, context, refusal);
 }
 
+/* The same question about a known command, with nothing counted or logged. */
+bool acl_would_permit(const struct client *client, const struct slice *arguments, size_t count);
+
 /* For a key that is no argument. `access` is of enum key_access. Nothing is logged. */
 bool acl_permits_key(const struct client *client, struct slice key, unsigned access);
 

@@ -55,13 +55,12 @@ bool acl_is_foreign_command(struct slice name)
         "armget armset arnext arop arring arscan arseek arset asking bitcount bitfield "
         "bitfield_ro bitop bitpos client|caching client|capa client|getredir "
         "client|import-source client|tracking client|trackinginfo cluster clusterscan commandlog "
-        "debug delifeq eval eval_ro evalsha evalsha_ro fcall fcall_ro function|delete "
-        "function|dump function|kill function|load function|restore function|stats geoadd "
-        "geodist geohash geopos georadius georadius_ro georadiusbymember georadiusbymember_ro "
-        "geosearch geosearchstore getbit hotkeys latency|doctor latency|graph lolwut "
-        "memory|doctor memory|malloc-stats memory|purge memory|stats migrate module pfadd "
-        "pfcount pfdebug pfmerge pfselftest readonly readwrite restore-asking script|debug "
-        "script|kill script|load script|show setbit trimslots vadd vcard vdim vemb vgetattr "
+        "debug delifeq fcall fcall_ro function|delete function|dump function|kill "
+        "function|restore function|stats geoadd geodist geohash geopos georadius georadius_ro "
+        "georadiusbymember georadiusbymember_ro geosearch geosearchstore getbit hotkeys "
+        "latency|doctor latency|graph lolwut memory|doctor memory|malloc-stats memory|purge "
+        "memory|stats migrate module pfadd pfcount pfdebug pfmerge pfselftest readonly readwrite "
+        "restore-asking script|debug script|show setbit trimslots vadd vcard vdim vemb vgetattr "
         "vinfo vismember vlinks vrandmember vrange vrem vsetattr vsim ";
     /* A module's commands are named as JSON.GET is. */
     return (name.length && memchr(name.data, '.', name.length)) || is_among(name, commands);

@@ -84,7 +84,7 @@ static struct labels categories_of(const struct command_entry *entry)
     struct labels labels = {0};
     bool sorts = is_named(entry, "sort") || is_named(entry, "sort_ro");
     label_if(&labels, runs_in_group(entry, "generic") && !sorts, "@keyspace");
-    label_if(&labels, flags & COMMAND_READONLY, "@read");
+    label_if(&labels, flags & COMMAND_READONLY && !runs_in_group(entry, "scripting"), "@read");
     label_if(&labels, flags & COMMAND_WRITE, "@write");
     label_if(&labels, runs_in_group(entry, "set") || sorts, "@set");
     label_if(&labels, runs_in_group(entry, "sorted-set") || sorts, "@sortedset");

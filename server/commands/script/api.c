@@ -172,8 +172,8 @@ static int check_access(lua_State *lua)
     if (!command_accepts_count(entry->command, request->count)) {
         return raise_error(lua, "ERR Wrong number of args for redis.acl_check_cmd()");
     }
-    lua_pushboolean(lua, acl_permits(scripts->run->call->client, entry->command, request->arguments,
-                                     request->count, ACL_CONTEXT_LUA, &refusal));
+    lua_pushboolean(
+        lua, acl_would_permit(scripts->run->call->client, request->arguments, request->count));
     return 1;
 }
 
