@@ -35,9 +35,9 @@ FAULTS = [
     "one-way",
     "slow",
     "wipe",
-    "corrupt",
     "restart-all",
     "rolling",
+    "corrupt",
 ]
 MEMBERS = ("weir1", "weir2", "weir3")
 SENTINELS = ("sentinel1", "sentinel2", "sentinel3")

@@ -27,9 +27,9 @@ FAULTS = [
     "one-way",
     "slow",
     "wipe",
-    "corrupt",
     "restart-all",
     "rolling",
+    "corrupt",
 ]
 CHECKS = [
     "lost",

@@ -171,13 +171,13 @@ bool cluster_start(struct cluster *cluster, struct cluster_member *member, const
     const char *arguments[] = {
         server, "--port", port, "--dir", member->directory, "--members", list.data, NULL,
     };
-    struct child_options options = {arguments, member->log, outlives};
+    struct program_options options = {arguments, member->log, outlives};
     bool started =
         make_directory(member->directory, failure) &&
-        child_start(&member->child, &options, failure) &&
+        program_start(&member->child, &options, failure) &&
         process_mark_write(member->mark_file, member->child.id, &member->process, failure);
     if (!started) {
-        child_kill(&member->child);
+        program_kill(&member->child);
     }
     buffer_free(&list);
     return started;
@@ -185,7 +185,8 @@ bool cluster_start(struct cluster *cluster, struct cluster_member *member, const
 
 bool cluster_member_runs(struct cluster_member *member)
 {
-    if (member->child.id ? child_await(&member->child, 0) : !process_mark_runs(&member->process)) {
+    if (member->child.id ? program_await(&member->child, 0)
+                         : !process_mark_runs(&member->process)) {
         member->process = (struct process_mark){0};
     }
     return member->process.id != 0;

@@ -3,8 +3,8 @@
 
 #include <limits.h>
 
-#include "deploy/ctl/child.h"
 #include "deploy/ctl/cluster/process.h"
+#include "deploy/ctl/program.h"
 #include "deploy/ctl/subcommand.h"
 
 enum {
@@ -29,7 +29,7 @@ struct cluster_member {
     char log[PATH_MAX];
     char mark_file[PATH_MAX];
     struct process_mark process; /* As last seen. */
-    struct child child;          /* If this run started it. */
+    struct program child;        /* If this run started it. */
 };
 
 struct cluster {

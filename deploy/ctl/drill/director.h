@@ -15,9 +15,9 @@ enum fault {
     FAULT_ONE_WAY,
     FAULT_SLOW,
     FAULT_WIPE,
-    FAULT_CORRUPT,
     FAULT_RESTART_ALL,
     FAULT_ROLLING,
+    FAULT_CORRUPT, /* Last, since Redis does not recover from it. */
     FAULT_COUNT,
 };
 

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "deploy/ctl/child.h"
+#include "deploy/ctl/program.h"
 
 enum {
     DOCKER_TIMEOUT_MS = 120 * 1000,
@@ -23,9 +23,9 @@ static const char *last_words(struct buffer *errors)
 
 bool docker_run(const char *const *words, struct buffer *text, struct failure *failure)
 {
-    struct child_output output = {0};
-    bool ran = child_run(&(struct child_options){words}, DOCKER_TIMEOUT_MS, MOST_OUTPUT_BYTES,
-                         &output, failure);
+    struct program_output output = {0};
+    bool ran = program_run(&(struct program_options){words}, DOCKER_TIMEOUT_MS, MOST_OUTPUT_BYTES,
+                           &output, failure);
     if (ran && output.status) {
         ran = fail(failure, "%s %s failed with status %d: %s", words[0], words[1], output.status,
                    last_words(&output.errors));
@@ -35,7 +35,7 @@ bool docker_run(const char *const *words, struct buffer *text, struct failure *f
         *text = output.text;
         output.text = (struct buffer){0};
     }
-    child_output_free(&output);
+    program_output_free(&output);
     return ran;
 }
 

@@ -56,7 +56,7 @@ static bool launch(struct link_agent *agent, const struct container *member,
 {
     struct buffer shared = {0};
     buffer_format(&shared, "container:%s", member->id);
-    struct child_options options = {
+    struct program_options options = {
         WORDS(RUN_AGENT, "--interactive", "--network", shared.data, "--user", "0", "--cap-add",
               "NET_ADMIN", "--cap-add", "NET_RAW", "--device", "/dev/net/tun",
               json_shown(member->details, "Image"), "agent", "links"),
@@ -64,7 +64,7 @@ static bool launch(struct link_agent *agent, const struct container *member,
         .outlives = true,
     };
     agent->wire = (struct wire){.timeout_ms = AGENT_TIMEOUT_MS};
-    agent->attached = child_converse(&agent->child, &options, &agent->wire.descriptor, failure);
+    agent->attached = program_converse(&agent->child, &options, &agent->wire.descriptor, failure);
     buffer_free(&shared);
     return agent->attached;
 }
@@ -108,7 +108,7 @@ static void dismiss_agents(struct network *network)
     for (size_t node = 0; node < network->project->count; node++) {
         struct link_agent *agent = &network->agents[node];
         if (agent->attached && shutdown(agent->wire.descriptor, SHUT_WR) < 0) {
-            child_kill(&agent->child);
+            program_kill(&agent->child);
         }
     }
     int64_t deadline_ms = monotonic_ms() + AGENT_EXIT_MS;
@@ -117,8 +117,8 @@ static void dismiss_agents(struct network *network)
         if (!agent->attached) {
             continue;
         }
-        if (!child_await(&agent->child, deadline_ms)) {
-            child_kill(&agent->child);
+        if (!program_await(&agent->child, deadline_ms)) {
+            program_kill(&agent->child);
             complain("an agent did not end; see docker ps --filter label=weir.drill");
         }
         close(agent->wire.descriptor);

@@ -1,8 +1,8 @@
 /* The links between the members' containers. Each member's agent acts on what that one sends. */
 #pragma once
 
-#include "deploy/ctl/child.h"
 #include "deploy/ctl/drill/compose/project.h"
+#include "deploy/ctl/program.h"
 #include "deploy/ctl/wire.h"
 
 /* Start it with only the first field set. */
@@ -13,7 +13,7 @@ struct network {
     bool attached; /* Whether each running member has an agent. */
     enum link_state links[MOST_DRILLED_NODES][MOST_DRILLED_NODES];
     struct link_agent {
-        struct child child;
+        struct program child;
         struct wire wire;
         bool attached;
     } agents[MOST_DRILLED_NODES];

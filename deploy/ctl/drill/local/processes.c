@@ -68,8 +68,8 @@ bool process_start(struct process *process, struct failure *failure)
 {
     const char *arguments[MOST_ARGUMENTS + 1];
     memcpy((void *)arguments, (const void *)process->arguments, sizeof arguments);
-    struct child_options options = {.arguments = arguments, .log = process->log};
-    return !child_await(&process->child, 0) || child_start(&process->child, &options, failure);
+    struct program_options options = {.arguments = arguments, .log = process->log};
+    return !program_await(&process->child, 0) || program_start(&process->child, &options, failure);
 }
 
 /* The log goes with the directory, so the failure has to quote it. */
@@ -99,7 +99,7 @@ bool process_await(struct process *process, bool (*is_ready)(struct remote *remo
                    void *context, struct failure *failure)
 {
     for (int64_t deadline_ms = monotonic_ms() + PATIENCE_MS; monotonic_ms() < deadline_ms;) {
-        if (child_await(&process->child, 0)) {
+        if (program_await(&process->child, 0)) {
             return fail_with_log(process, "exited at its start", failure);
         }
         struct remote remote;
@@ -118,8 +118,8 @@ bool process_await(struct process *process, bool (*is_ready)(struct remote *remo
 
 static bool kill_node(struct deployment *deployment, size_t node, struct failure *failure)
 {
-    struct child *child = &process_of(deployment, node)->child;
-    child_kill(child);
+    struct program *child = &process_of(deployment, node)->child;
+    program_kill(child);
     return !child->id || fail(failure, "cannot kill %s", deployment->nodes[node].name);
 }
 
@@ -131,7 +131,7 @@ static bool stop_node(struct deployment *deployment, size_t node, struct failure
         return fail(failure, "cannot stop %s: %s", deployment->nodes[node].name, strerror(errno));
     }
     int64_t deadline_ms = monotonic_ms() + PATIENCE_MS;
-    while (!child_await(&process->child, monotonic_ms() + RETRY_MS)) {
+    while (!program_await(&process->child, monotonic_ms() + RETRY_MS)) {
         if (was_interrupted()) {
             return kill_node(deployment, node, failure);
         }
@@ -150,9 +150,9 @@ static bool start_node(struct deployment *deployment, size_t node, struct failur
 static bool freeze_node(struct deployment *deployment, size_t node, bool frozen,
                         struct failure *failure)
 {
-    const struct child *child = &process_of(deployment, node)->child;
+    const struct program *child = &process_of(deployment, node)->child;
     siginfo_t event;
-    return child_signal(child, frozen ? SIGSTOP : SIGCONT, failure) &&
+    return program_signal(child, frozen ? SIGSTOP : SIGCONT, failure) &&
            (!frozen || !child->id ||
             TEMP_FAILURE_RETRY(
                 waitid(P_PID, (id_t)child->id, &event, WSTOPPED | WEXITED | WNOWAIT)) == 0 ||
@@ -174,7 +174,7 @@ static bool damage_files(struct deployment *deployment, size_t node, const uint6
                          struct failure *failure)
 {
     struct process *process = process_of(deployment, node);
-    if (!child_await(&process->child, 0)) {
+    if (!program_await(&process->child, 0)) {
         return fail(failure, "%s is running, so its data was left alone",
                     deployment->nodes[node].name);
     }
@@ -201,7 +201,7 @@ static void close_processes(struct deployment *deployment)
     struct processes *processes = processes_of(deployment);
     for (size_t index = 0; index < processes->count; index++) {
         struct process *process = &processes->all[index];
-        child_kill(&process->child);
+        program_kill(&process->child);
         if (process->reservation >= 0) {
             close(process->reservation);
         }

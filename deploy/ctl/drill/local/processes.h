@@ -12,7 +12,7 @@ enum {
 };
 
 struct process {
-    struct child child;
+    struct program child;
     struct target address;
     const char *host; /* By which the other processes know it. */
     int reservation;  /* A socket that keeps its port while it is down. */

@@ -57,7 +57,7 @@ static bool hire_janitor(struct workspace *workspace)
         errno = code;
         return false;
     }
-    workspace->janitor = (struct child){id};
+    workspace->janitor = (struct program){id};
     workspace->lifeline = ends[1];
     return true;
 }
@@ -95,5 +95,5 @@ void workspace_close(struct workspace *workspace)
         complain("%s", failure.message);
     }
     close(workspace->lifeline);
-    child_await(&workspace->janitor, INT64_MAX);
+    program_await(&workspace->janitor, INT64_MAX);
 }

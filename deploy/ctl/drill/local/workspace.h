@@ -3,11 +3,11 @@
 
 #include <limits.h>
 
-#include "deploy/ctl/child.h"
+#include "deploy/ctl/program.h"
 
 struct workspace {
     char path[PATH_MAX];
-    struct child janitor; /* Removes the directory once `lifeline` is closed. */
+    struct program janitor; /* Removes the directory once `lifeline` is closed. */
     int lifeline;
 };
 

@@ -9,36 +9,37 @@
 #include "proto/failure.h"
 
 /* All zero is one that is not running. */
-struct child {
+struct program {
     pid_t id;   /* 0 once it has been seen to exit. */
     int status; /* Then its exit status, or 128 and the signal that ended it. */
 };
 
-struct child_options {
+struct program_options {
     const char *const *arguments; /* Ends with NULL. The first is a path, or a name on PATH. */
     const char *log;              /* Its output and errors are appended here. NULL drops them. */
     bool outlives;                /* If not, it is killed when the thread that started it ends. */
-    bool interruptible;           /* Whether Ctrl-C ends child_run(). */
+    bool interruptible;           /* Whether Ctrl-C ends program_run(). */
 };
 
 /* The failure's code is an errno value: ENOENT if there is no such program. */
-bool child_start(struct child *child, const struct child_options *options, struct failure *failure);
+bool program_start(struct program *program, const struct program_options *options,
+                   struct failure *failure);
 
 /* The same, with its input, output and errors all on one socket, which the caller closes. */
-bool child_converse(struct child *child, const struct child_options *options, int *socket_out,
-                    struct failure *failure);
+bool program_converse(struct program *program, const struct program_options *options,
+                      int *socket_out, struct failure *failure);
 
 /* To it and to what it has forked. Does nothing if it is not running. */
-bool child_signal(const struct child *child, int number, struct failure *failure);
+bool program_signal(const struct program *program, int number, struct failure *failure);
 
 /* Whether it has exited by the deadline, in monotonic_ms(). A deadline of 0 only looks. */
-bool child_await(struct child *child, int64_t deadline_ms);
+bool program_await(struct program *program, int64_t deadline_ms);
 
 /* With SIGKILL, until it has exited. */
-void child_kill(struct child *child);
+void program_kill(struct program *program);
 
-/* Start it as all zero, and end it with child_output_free(). */
-struct child_output {
+/* Start it as all zero, and end it with program_output_free(). */
+struct program_output {
     struct buffer text;   /* Standard output. The data of both is a C string. */
     struct buffer errors; /* Standard error. */
     int status;
@@ -46,9 +47,9 @@ struct child_output {
 
 /* Runs it to its end, and keeps the first `most` bytes of each output. True whatever its status.
  * One that outlasts the timeout is killed, and the failure's code is ETIMEDOUT. */
-bool child_run(const struct child_options *options, int64_t timeout_ms, size_t most,
-               struct child_output *output, struct failure *failure);
-void child_output_free(struct child_output *output);
+bool program_run(const struct program_options *options, int64_t timeout_ms, size_t most,
+                 struct program_output *output, struct failure *failure);
+void program_output_free(struct program_output *output);
 
 /* The path of the weir-server beside weirctl, or else on PATH. For memory_free(); NULL if none. */
 char *find_weir_server(struct failure *failure);

@@ -1,4 +1,4 @@
-#include "deploy/ctl/child.h"
+#include "deploy/ctl/program.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -35,8 +35,8 @@ static void close_if_open(int descriptor)
 }
 
 /* Runs after fork() in a process that has threads, so it must not allocate. */
-static _Noreturn void become(const struct child_options *options, pid_t parent, int input, int text,
-                             int errors, int report)
+static _Noreturn void become(const struct program_options *options, pid_t parent, int input,
+                             int text, int errors, int report)
 {
     sigset_t none;
     input = input < 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC) : input;
@@ -56,8 +56,8 @@ static _Noreturn void become(const struct child_options *options, pid_t parent, 
 }
 
 /* An `input` of -1 gives it none. */
-static bool spawn(struct child *child, const struct child_options *options, int input, int text,
-                  int errors, struct failure *failure)
+static bool spawn(struct program *program, const struct program_options *options, int input,
+                  int text, int errors, struct failure *failure)
 {
     int report[2];
     if (pipe2(report, O_CLOEXEC) < 0) {
@@ -70,38 +70,39 @@ static bool spawn(struct child *child, const struct child_options *options, int 
     }
     int code = id < 0 ? errno : 0;
     close(report[1]);
-    *child = (struct child){id < 0 ? 0 : id};
+    *program = (struct program){id < 0 ? 0 : id};
     if (id > 0 && TEMP_FAILURE_RETRY(read(report[0], &code, sizeof code)) < 0) {
         code = errno;
     }
     close(report[0]);
     if (code) {
-        child_kill(child);
+        program_kill(program);
         return cannot(failure, "run", options->arguments[0], code);
     }
     return true;
 }
 
-bool child_start(struct child *child, const struct child_options *options, struct failure *failure)
+bool program_start(struct program *program, const struct program_options *options,
+                   struct failure *failure)
 {
     const char *path = options->log ? options->log : "/dev/null";
     int log = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (log < 0) {
         return cannot(failure, "open", path, errno);
     }
-    bool started = spawn(child, options, -1, log, log, failure);
+    bool started = spawn(program, options, -1, log, log, failure);
     close(log);
     return started;
 }
 
-bool child_converse(struct child *child, const struct child_options *options, int *socket_out,
-                    struct failure *failure)
+bool program_converse(struct program *program, const struct program_options *options,
+                      int *socket_out, struct failure *failure)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
         return cannot(failure, "run", options->arguments[0], errno);
     }
-    bool started = spawn(child, options, ends[1], ends[1], ends[1], failure);
+    bool started = spawn(program, options, ends[1], ends[1], ends[1], failure);
     close(ends[1]);
     if (!started) {
         close(ends[0]);
@@ -110,36 +111,37 @@ bool child_converse(struct child *child, const struct child_options *options, in
     return started;
 }
 
-bool child_signal(const struct child *child, int number, struct failure *failure)
+bool program_signal(const struct program *program, int number, struct failure *failure)
 {
-    return !child->id || kill(-child->id, number) == 0 || errno == ESRCH ||
+    return !program->id || kill(-program->id, number) == 0 || errno == ESRCH ||
            cannot(failure, "signal", "a process", errno);
 }
 
-static void reap(struct child *child, int flags)
+static void reap(struct program *program, int flags)
 {
     int status = 0;
-    pid_t id = child->id ? (pid_t)TEMP_FAILURE_RETRY(waitpid(child->id, &status, flags)) : 0;
+    pid_t id = program->id ? (pid_t)TEMP_FAILURE_RETRY(waitpid(program->id, &status, flags)) : 0;
     if (id) {
         /* It is an error only if weirctl inherited an ignored SIGCHLD, and the status is gone. */
-        *child = (struct child){0, WIFEXITED(status) ? WEXITSTATUS(status)
-                                                     : SIGNALLED + WTERMSIG(status)};
+        *program = (struct program){0, WIFEXITED(status) ? WEXITSTATUS(status)
+                                                         : SIGNALLED + WTERMSIG(status)};
     }
 }
 
-bool child_await(struct child *child, int64_t deadline_ms)
+bool program_await(struct program *program, int64_t deadline_ms)
 {
-    for (reap(child, WNOHANG); child->id && monotonic_ms() < deadline_ms; reap(child, WNOHANG)) {
+    for (reap(program, WNOHANG); program->id && monotonic_ms() < deadline_ms;
+         reap(program, WNOHANG)) {
         poll(NULL, 0, EXIT_POLL_MS);
     }
-    return !child->id;
+    return !program->id;
 }
 
-void child_kill(struct child *child)
+void program_kill(struct program *program)
 {
     struct failure ignored;
-    if (child_signal(child, SIGKILL, &ignored)) {
-        reap(child, 0);
+    if (program_signal(program, SIGKILL, &ignored)) {
+        reap(program, 0);
     }
 }
 
@@ -158,15 +160,15 @@ static void take_output(struct pollfd *from, struct buffer *kept, size_t most)
 }
 
 /* 0, or an errno value. */
-static int collect(struct child *child, bool interruptible, struct pollfd pipes[2],
-                   int64_t deadline_ms, size_t most, struct child_output *output)
+static int collect(struct program *program, bool interruptible, struct pollfd pipes[2],
+                   int64_t deadline_ms, size_t most, struct program_output *output)
 {
     while (monotonic_ms() < deadline_ms) {
         if (interruptible && was_interrupted()) {
             return EINTR;
         }
         if (pipes[0].fd < 0 && pipes[1].fd < 0) {
-            if (child_await(child, monotonic_ms() + OUTPUT_POLL_MS)) {
+            if (program_await(program, monotonic_ms() + OUTPUT_POLL_MS)) {
                 return 0;
             }
             continue;
@@ -184,34 +186,34 @@ static int collect(struct child *child, bool interruptible, struct pollfd pipes[
     return ETIMEDOUT;
 }
 
-bool child_run(const struct child_options *options, int64_t timeout_ms, size_t most,
-               struct child_output *output, struct failure *failure)
+bool program_run(const struct program_options *options, int64_t timeout_ms, size_t most,
+                 struct program_output *output, struct failure *failure)
 {
     int text[2] = {-1, -1};
     int errors[2] = {-1, -1};
-    struct child child = {0};
+    struct program program = {0};
     output->text.length = output->errors.length = 0;
     bool ran = pipe2(text, O_CLOEXEC) == 0 && pipe2(errors, O_CLOEXEC) == 0
-                   ? spawn(&child, options, -1, text[1], errors[1], failure)
+                   ? spawn(&program, options, -1, text[1], errors[1], failure)
                    : cannot(failure, "run", options->arguments[0], errno);
     close_if_open(text[1]);
     close_if_open(errors[1]);
     struct pollfd pipes[2] = {{text[0], POLLIN}, {errors[0], POLLIN}};
     if (ran) {
-        int code = collect(&child, options->interruptible, pipes, monotonic_ms() + timeout_ms, most,
-                           output);
+        int code = collect(&program, options->interruptible, pipes, monotonic_ms() + timeout_ms,
+                           most, output);
         ran = !code || cannot(failure, "wait for", options->arguments[0], code);
     }
-    child_kill(&child);
+    program_kill(&program);
     close_if_open(pipes[0].fd);
     close_if_open(pipes[1].fd);
-    output->status = child.status;
+    output->status = program.status;
     *buffer_reserve(&output->text, 1) = '\0';
     *buffer_reserve(&output->errors, 1) = '\0';
     return ran;
 }
 
-void child_output_free(struct child_output *output)
+void program_output_free(struct program_output *output)
 {
     buffer_free(&output->text);
     buffer_free(&output->errors);
