@@ -18,18 +18,22 @@ FILES = "files"
 GAP = "ms without an acknowledged write"
 ELECTIONS = "elections"
 
+NO_DISK = ("--save", "", "--appendonly", "no")
+
 Figures = dict[str, float]
 
 
 def cpu_seconds(pid: int) -> float:
     """User and system time of every thread of the process, and of its children, ended or not."""
     process = Path(f"/proc/{pid}")
-    # After the name, which may hold spaces: utime, stime, cutime and cstime.
-    ticks = (process / "stat").read_text().rpartition(")")[2].split()[11:15]
+    # The clock that clock_getcpuclockid() names counts nanoseconds.
+    own = time.clock_gettime(~pid << 3 | 2)
+    # After the name, which may hold spaces: cutime and cstime.
+    ticks = (process / "stat").read_text().rpartition(")")[2].split()[13:15]
     children = [
         int(child) for path in process.glob("task/*/children") for child in path.read_text().split()
     ]
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children))
+    return own + sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children))
 
 
 def resident_bytes(pid: int) -> int:

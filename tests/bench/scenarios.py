@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import collection_costs
 import failovers
 from harness import REDIS_88, WEIR, Kind, Node, Servers, as_dict
 from harness.storage import file_bytes, take_checkpoint
@@ -14,6 +15,7 @@ from measuring import (
     FILES,
     GAP,
     MEMORY,
+    NO_DISK,
     PEAK,
     RESTART,
     STREAM_MEMORY,
@@ -29,7 +31,6 @@ GROUP = "workers"
 SMALL_STREAMS = 100_000
 
 CONNECTIONS = 50
-NO_DISK = ("--save", "", "--appendonly", "no")
 SMALL_CACHE = ("--stream-cache-size", "64mb")
 MEGABYTE = 1024 * 1024
 
@@ -60,6 +61,18 @@ def _drill(summary: str, fault: str, most_ms: int) -> Scenario:
         size=1,
         unit="fault a drill",
         kinds=(WEIR,),
+    )
+
+
+def _collection(name: str) -> Scenario:
+    workload = collection_costs.WORKLOADS[name]
+    return Scenario(
+        f"The commands of a {name}",
+        workload.measure,
+        targets=dict.fromkeys(workload.compared_figures(), 1),
+        median_limits=dict.fromkeys(workload.growth_figures(), collection_costs.MOST_GROWTH),
+        size=100_000,
+        unit="elements",
     )
 
 
@@ -160,6 +173,7 @@ SCENARIOS = {
         limits=lambda _: {FILES: 100},
         size=1_000_000,
     ),
+    **{name.replace(" ", "-"): _collection(name) for name in collection_costs.WORKLOADS},
     "kill": _drill("kill -9 of the primary", "kill", 100),
     "handover": Scenario(
         "A group of three: FAILOVER",
