@@ -102,6 +102,8 @@ class Workload:
         return [name.replace("large", "growth") for name in self.compared_figures()[1::3]]
 
     def _measure_shape(self, node: Node, keys: int, elements: int, count: int) -> Figures:
+        # Weir has a replication backlog of a fixed size even with no replica. This fills it.
+        node.connect().pipeline([("SET", "filler", bytes(50_000))] * 50 + [("DEL", "filler")])
         empty = int(node.info("memory")["used_memory"])
         _exchange(node, _filling(self.fill, self.element, keys, elements))
         used = int(node.info("memory")["used_memory"]) - empty

@@ -5,10 +5,12 @@ left a sanitizer's report. A failed test shows the end of each node's log.
 """
 
 from collections.abc import Generator, Iterator
+from pathlib import Path
 
 import pytest
 
 from harness import PEERS, REDIS_70, REDIS_88, VALKEY_91, Argument, Connection, Kind, Node, Servers
+from proxy import StartProxy, proxies
 
 
 def _marked_flags(request: pytest.FixtureRequest) -> list[Argument]:
@@ -104,3 +106,9 @@ def pytest_runtest_makereport(
             if isinstance(value, Servers):
                 report.sections += [(f"log of {node}", node.log_tail(40)) for node in value.nodes]
     return report
+
+
+@pytest.fixture
+def start_proxy(servers: Servers, tmp_path: Path) -> Iterator[StartProxy]:
+    with proxies(servers, tmp_path) as start:
+        yield start
