@@ -1,12 +1,12 @@
 #include "server/storage/rdb_collection.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "proto/number.h"
 #include "proto/printable.h"
 #include "proto/rdb/bytes.h"
 #include "proto/rdb/ziplist.h"
+#include "proto/real.h"
 
 uint8_t rdb_collection_type(const struct collection *collection)
 {
@@ -123,15 +123,8 @@ static bool add(struct input *input, const struct element *element)
 /* NaN if it is no number. */
 static double score_of(struct slice text)
 {
-    char copy[256];
-    if (!text.length || text.length >= sizeof copy) {
-        return NAN;
-    }
-    memcpy(copy, text.data, text.length);
-    copy[text.length] = '\0';
-    char *end = NULL;
-    double score = strtod(copy, &end);
-    return end == copy + text.length ? score : NAN;
+    double score = 0;
+    return text.length && real_parse_loosely(text, &score) ? score : NAN;
 }
 
 static bool read_score(struct input *input, double *out)

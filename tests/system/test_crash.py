@@ -35,7 +35,21 @@ MEGABYTE = 1024 * 1024
 
 
 class Worker:
-    """Numbers its transactions. Each adds an entry, counts itself, and consumes the entry."""
+    """Numbers its transactions. Each adds an entry, counts itself, consumes the entry, and has a
+    script put its number in one key of every other type."""
+
+    SCRIPT = """
+        local number, old = ARGV[1], ARGV[1] - ARGV[2]
+        redis.call('HSETEX', 'hash', 'PXAT', '4' .. string.format('%012d', number),
+                   'FIELDS', 1, number, number)
+        redis.call('HDEL', 'hash', old)
+        redis.call('RPUSH', 'list', number)
+        redis.call('LTRIM', 'list', -ARGV[2], -1)
+        redis.call('SADD', 'set', number)
+        redis.call('SREM', 'set', old)
+        redis.call('ZADD', 'zset', number, number)
+        redis.call('ZREMRANGEBYSCORE', 'zset', '-inf', old)
+    """
 
     KEPT = 500
     BATCH = 4
@@ -56,6 +70,7 @@ class Worker:
             ("INCR", "count"),
             ("XREADGROUP", "GROUP", "g", "c", "STREAMS", "s", ">"),
             ("XACK", "s", "g", number - 1),
+            ("EVAL", self.SCRIPT, 0, number, self.KEPT),
             ("EXEC",),
         ]
 
@@ -81,10 +96,16 @@ class Worker:
         with self.connect(node) as connection:
             count = int(connection.call("GET", "count") or 0)
             assert self.acknowledged <= count <= self.acknowledged + self.BATCH
+            kept = range(max(count - self.KEPT, 0) + 1, count + 1)
             assert connection.call("XRANGE", "s", "-", "+") == [
-                [b"%d-0" % number, [b"f", self._value(number)]]
-                for number in range(max(count - self.KEPT, 0) + 1, count + 1)
+                [b"%d-0" % number, [b"f", self._value(number)]] for number in kept
             ]
+            for command in (("LRANGE", "list", 0, -1), ("ZRANGE", "zset", 0, -1)):
+                assert list(map(int, connection.call(*command))) == list(kept)
+            for command in (("SMEMBERS", "set"), ("HVALS", "hash")):
+                assert sorted(map(int, connection.call(*command))) == list(kept)
+            expiries = connection.call("HPEXPIRETIME", "hash", "FIELDS", len(kept) + 1, 0, *kept)
+            assert expiries[1:] == [4 * 10**12 + number for number in kept]
             group = as_dict(connection.call("XINFO", "GROUPS", "s")[0])
             assert group["last-delivered-id"] == b"%d-0" % count
             assert group["pending"] == min(count, 1)

@@ -148,8 +148,8 @@ def test_half_a_transaction_is_asked_for_again(mock: MockPrimary) -> None:
 @pytest.mark.parametrize(
     ("stream", "name"),
     [
-        (encode("LPUSH", "l", "x"), "LPUSH"),
-        (encode("MULTI") + encode("DEL", "k") + encode("SADD", "s", 1) + encode("EXEC"), "SADD"),
+        (encode("PFADD", "l", "x"), "PFADD"),
+        (encode("MULTI") + encode("DEL", "k") + encode("PFADD", "s") + encode("EXEC"), "PFADD"),
         (encode("XADD", "k", "1-1", "f", "v"), "WRONGTYPE"),
         (encode("SELECT", 99), "SELECT"),
         (b"*1\r\n$x\r\n", "malformed"),

@@ -109,16 +109,17 @@ def test_what_weir_lacks_stops_the_link(servers: Servers, peer: Node) -> None:
     write_mix(peer, 1)
     weir = servers.replica_of(peer)
     before = snapshot(weir)
-    assert peer.call("HSET", "profile", "f", "v") == 1
-    wait_for_link_error(weir, "HSET")
+    library = "#!lua name=library\nredis.register_function('one', function() return 1 end)"
+    assert peer.call("FUNCTION", "LOAD", library) == b"library"
+    wait_for_link_error(weir, "FUNCTION")
     assert peer.call("WAIT", 1, 100) == 0
     assert snapshot(weir) == before
 
     weir.call("REPLICAOF", "NO", "ONE")
     weir.call("REPLICAOF", *peer.address)
-    wait_for_link_error(weir, "profile", "hash")
+    wait_for_link_error(weir, "a function library")
     assert snapshot(weir) == before
-    peer.call("DEL", "profile")
+    peer.call("FUNCTION", "FLUSH")
     assert_same_data(peer, weir)
 
 

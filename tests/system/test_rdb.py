@@ -341,20 +341,10 @@ def test_a_damaged_file_stops_the_start_and_is_left_alone(servers: Servers, weir
     assert 'the setting "databases" is 4' in refusal_of(servers, image, "--databases", 4)
 
 
-def test_a_type_that_weir_lacks_is_named_with_its_key(
-    servers: Servers, peer: Node, weir: Node
-) -> None:
-    makers: list[tuple[str, list[Command]]] = [
-        ("list", [("RPUSH", "odd", "a")]),
-        ("set", [("SADD", "odd", "a")]),
-        ("sorted set", [("ZADD", "odd", 1, "a")]),
-        ("hash", [("HSET", "odd", "f", "v")]),
-    ]
+def test_what_weir_lacks_is_named(servers: Servers, peer: Node, weir: Node) -> None:
     if peer.kind == REDIS_88:
-        makers.append(("hash", [("HSETEX", "odd", "EX", 9999, "FIELDS", 1, "f", "v")]))
-    for name, commands in makers:
-        run(peer, ("DEL", "odd"), *commands)
-        cause = f"its type is {name} ("
+        run(peer, ("ARSET", "odd", 0, "a"))
+        cause = "its type is array ("
         log = refusal_of(servers, saved_file(peer))
         assert 'key "odd" in database 0' in log
         assert cause in log

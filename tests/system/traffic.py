@@ -21,6 +21,9 @@ def _commands(chance: random.Random) -> list[Command]:
         [("SET", key, chance.randbytes(chance.randrange(200)))],
         [("SET", key, "v", "EX", 1000)],
         [("DEL", key)],
+        [("HINCRBY", "hash", key, 1), ("RPUSH", "list", key), ("LTRIM", "list", -20, -1)],
+        [("SADD", "set", key, consumer), ("SPOP", "set"), ("ZINCRBY", "zset", 0.5, key)],
+        [("EVAL", "redis.call('INCR', 'a') return redis.call('LPOP', 'list')", 0)],
         [("XADD", stream, "*", "f", chance.randbytes(20))],
         [("XADD", "capped", "MAXLEN", "~", 5, "*", "f", "v")],
         [

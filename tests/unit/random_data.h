@@ -1,6 +1,8 @@
 /* Seeded keyspaces, with every kind of state that a key can have. */
 #pragma once
 
+#include "proto/number.h"
+#include "server/data/collection/collection.h"
 #include "server/data/group/groups.h"
 #include "server/data/keyspace.h"
 #include "server/data/stream/idmp.h"
@@ -112,6 +114,29 @@ static inline struct key *random_stream(struct slice name, struct random *random
     return key_new_stream(name, stream);
 }
 
+/* Of up to `size` + 1 elements. With `notes`, some fields of a hash expire. */
+static inline struct key *random_collection(struct slice name, enum key_type type,
+                                            struct random *random, size_t size, bool notes)
+{
+    const struct collection_kind *kind = collection_kind_for(type);
+    struct collection *collection = kind->make();
+    for (size_t index = 0; index <= size; index++) {
+        char digits[NUMBER_TEXT_SIZE];
+        struct element element = {.expiry = NO_EXPIRY};
+        element.name = random_below(random, 8)
+                           ? (struct slice){digits, number_format((int64_t)index * 37, digits)}
+                           : random_text(random);
+        if (type == KEY_HASH) {
+            element.value = random_text(random);
+            element.expiry = notes && index % 3 == 0 ? 1700000000000 + (int64_t)index : NO_EXPIRY;
+        } else if (type == KEY_SORTED_SET) {
+            element.score = (double)random_below(random, 1000) / 8 - 50;
+        }
+        kind->add(&collection, &element);
+    }
+    return key_new_collection(name, collection);
+}
+
 static inline struct keyspace *random_keyspace(uint64_t seed, size_t keys, size_t size)
 {
     struct random random = {seed};
@@ -122,6 +147,11 @@ static inline struct keyspace *random_keyspace(uint64_t seed, size_t keys, size_
                                     : random_stream(name, &random, size, index % 4 == 0);
         int64_t expiry = random_below(&random, 2) ? NO_EXPIRY : (int64_t)random_number(&random);
         keyspace_insert(keyspace, index % DATABASES, key, expiry);
+        if (index % 3 == 2) {
+            enum key_type type = KEY_HASH + random_below(&random, KEY_TYPE_COUNT - KEY_HASH);
+            key = random_collection(random_text(&random), type, &random, 5 * size, index % 2);
+            keyspace_insert(keyspace, (index + 1) % DATABASES, key, expiry);
+        }
     }
     return keyspace;
 }

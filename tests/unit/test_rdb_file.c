@@ -137,8 +137,8 @@ START_TEST(what_cannot_be_loaded_is_named)
         struct slice image;
         const char *message;
     } cases[] = {
-        {SLICE("REDIS0010\xfe\x01\x10\x03h\nk"),
-         "key \"h\\x0ak\" in database 1, at byte 16: its type is hash (RDB type 16)"},
+        {SLICE("REDIS0010\xfe\x01\x07\x03h\nk"),
+         "key \"h\\x0ak\" in database 1, at byte 16: its type is module (RDB type 7)"},
         {SLICE("REDIS0014\x1c\x01k"), "its type is array"},
         {SLICE("VALKEY080\x1b\x01k"), "RDB type 27 is unknown"},
         {SLICE("REDIS0010\xf5"), "a function library"},
@@ -152,7 +152,7 @@ START_TEST(what_cannot_be_loaded_is_named)
         {SLICE("REDIS0010\xfa\x0erepl-stream-db\xc0\x03"), "database 3 is used"},
         {SLICE("REDIS0010\xfa\x07repl-id\x01x"), "the field repl-id cannot be \"x\""},
         {SLICE("REDIS0010\0\x01k\x01v\0\x01k\x01w"), "appears twice"},
-        {SLICE("REDIS0010\0\x01k\x01v\xfa\x09weir-note\0"), "weir-note follows no stream"},
+        {SLICE("REDIS0010\0\x01k\x01v\xfe\x01\xfa\x09weir-note\0"), "weir-note follows no key"},
     };
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
         struct failure failure = refusal_of(cases[index].image);
