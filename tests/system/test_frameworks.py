@@ -101,6 +101,6 @@ def test_every_acknowledged_job_gets_done(
         for name, counts in group.primary().info("commandstats").items()
         if not counts.endswith("failed_calls=0")
     }
-    # For NOSCRIPT and BUSYGROUP, which they expect.
-    assert failed <= {"cmdstat_evalsha", "cmdstat_xgroup|create"}
+    # They expect NOSCRIPT and BUSYGROUP. A replica offers an option that only Valkey takes.
+    assert failed <= {"cmdstat_evalsha", "cmdstat_xgroup|create", "cmdstat_replconf"}
     group.assert_same_data()
