@@ -28,15 +28,14 @@ static bool admit_script(struct call *call, unsigned declared)
 {
     unsigned flags = declared & SCRIPT_ALLOW_STALE ? COMMAND_STALE : 0;
     if ((declared & SCRIPT_HAS_SHEBANG) && !(declared & SCRIPT_NO_WRITES)) {
-        if (call->command->flags & COMMAND_READONLY) {
-            return call_error(call,
-                              "ERR Can not execute a script with write flag using *_ro command.");
-        }
         flags |= COMMAND_WRITE | (declared & SCRIPT_ALLOW_OOM ? 0 : COMMAND_DENYOOM);
     }
     struct failure refusal;
-    return admit_script_start(call->services, flags, &refusal) ||
-           call_error(call, "%s", refusal.message);
+    if (!admit_script_start(call->services, flags, &refusal)) {
+        return call_error(call, "%s", refusal.message);
+    }
+    return !(flags & COMMAND_WRITE) || !(call->command->flags & COMMAND_READONLY) ||
+           call_error(call, "ERR Can not execute a script with write flag using *_ro command.");
 }
 
 static void run_script(struct call *call, const struct script *script, size_t key_count)
