@@ -228,3 +228,16 @@ def test_a_slow_script_causes_no_election_until_it_is_overdue(servers: Servers) 
     assert writer.read_until_closed() == b""
     group.assert_same_data()
     assert primary.call("GET", "n") == count
+
+
+def test_a_script_has_its_callers_permissions(weir: Node, redis88: Node) -> None:
+    commands = [
+        ["ACL", "SETUSER", "app", "on", "nopass", "~mine", "+@scripting", "+@read", "+acl"],
+        ["AUTH", "app", "any"],
+        ["EVAL", "return {redis.acl_check_cmd('get', 'mine'), redis.acl_check_cmd('del', 1)}", 0],
+        ["ACL", "LOG"],
+        ["EVAL", "return redis.call('get', 'mine')", 0],
+        ["EVAL", "return redis.call('get', 'yours')", 0],
+        ["EVAL", "return redis.call('del', 'mine')", 0],
+    ]
+    assert weir.connect().pipeline(commands) == redis88.connect().pipeline(commands)
