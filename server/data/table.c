@@ -11,6 +11,7 @@ enum {
     SPARSE = 8, /* Shrink below one node in this many buckets. */
     /* Enough for a move to end before the next one is due, when shrinking too. */
     BUCKETS_MOVED_PER_CHANGE = 32,
+    BUCKETS_FETCHED_AHEAD = 8,
 };
 
 static unsigned char hash_secret[TABLE_SECRET_SIZE];
@@ -97,6 +98,12 @@ void table_each(const struct table *table, table_visitor *visit, void *context)
         visit_chain(table->old[index], visit, context);
     }
     for (size_t index = 0; index < table->bucket_count; index++) {
+        /* Nodes lie anywhere, so a walk would otherwise wait for memory at each. */
+        if (index + 2 * (size_t)BUCKETS_FETCHED_AHEAD < table->bucket_count) {
+            const struct table_node *soon = table->buckets[index + BUCKETS_FETCHED_AHEAD];
+            __builtin_prefetch(table->buckets[index + 2 * (size_t)BUCKETS_FETCHED_AHEAD]);
+            __builtin_prefetch(soon ? soon->next : NULL);
+        }
         visit_chain(table->buckets[index], visit, context);
     }
 }

@@ -17,11 +17,13 @@ SMALL = 10
 MOST_GROWTH = 2
 
 _END = b"$3\r\nend\r\n"
+_SCRIPT = "return redis.call('HEXISTS',KEYS[1],ARGV[1])+redis.call('HLEN',KEYS[1])"
+_SCRIPT_HASH = hashlib.sha1(_SCRIPT.encode()).hexdigest()
 _PRIME = 1_000_003
 _SCORE = 1_790_000_000_000
 
 # Of what the first server answered, which the other must answer too.
-_digests: dict[bytes, bytes] = {}
+_digests: dict[tuple[int, bytes], bytes] = {}
 
 
 def _exchange(node: Node, requests: bytes) -> bytes:
@@ -37,16 +39,16 @@ def _exchange(node: Node, requests: bytes) -> bytes:
     return bytes(replies)
 
 
-def _cpu_microseconds(node: Node, requests: bytes, is_comparable: bool) -> float:
+def _cpu_microseconds(node: Node, requests: bytes, elements: int) -> float:
     before = cpu_seconds(node.pid)
     replies = _exchange(node, requests)
     spent = cpu_seconds(node.pid) - before
     lines = replies.split(b"\r\n")
     assert not [line for line in lines if line.startswith((b"-ERR", b"-WRONG", b"-NOSCRIPT"))]
-    if is_comparable:
+    if b"SCAN" not in requests[:20]:
         # The order of a hash table is each server's own.
         digest = hashlib.sha1(b"".join(sorted(lines))).digest()
-        expected = _digests.setdefault(hashlib.sha1(requests).digest(), digest)
+        expected = _digests.setdefault((elements, hashlib.sha1(requests).digest()), digest)
         assert digest == expected, f"the servers' replies differ for {requests[:80]!r}"
     return spent * 1e6
 
@@ -104,18 +106,19 @@ class Workload:
     def _measure_shape(self, node: Node, keys: int, elements: int, count: int) -> Figures:
         # Weir has a replication backlog of a fixed size even with no replica. This fills it.
         node.connect().pipeline([("SET", "filler", bytes(50_000))] * 50 + [("DEL", "filler")])
+        node.call("SCRIPT", "LOAD", _SCRIPT)
         empty = int(node.info("memory")["used_memory"])
         _exchange(node, _filling(self.fill, self.element, keys, elements))
         used = int(node.info("memory")["used_memory"]) - empty
         figures = {"RAM, bytes an element": used / keys / elements}
         if self.whole:
             requests = _requests(self.whole, 0, keys, elements, keys)
-            spent = _cpu_microseconds(node, requests, True)
+            spent = _cpu_microseconds(node, requests, elements)
             figures[f"{self._names()[0]}, µs"] = spent / keys / elements
         for turn, template in enumerate(self.commands):
             name = template.split()[0]
             requests = _requests(template, turn % SMALL, keys, elements, count)
-            figures[f"{name}, µs"] = _cpu_microseconds(node, requests, "SCAN" not in name) / count
+            figures[f"{name}, µs"] = _cpu_microseconds(node, requests, elements) / count
         return figures
 
     def measure(self, servers: Servers, kind: Kind, size: int) -> Figures:
@@ -145,6 +148,7 @@ WORKLOADS = {
             "HEXISTS {key} {member}",
             "HLEN {key}",
             "HSCAN {key} 0",
+            f"EVALSHA {_SCRIPT_HASH} 1 {{key}} {{member}}",
             "HINCRBY {key} {member} 1",
             "HINCRBYFLOAT {key} {member} 0.25",
             "HSET {key} new:{member} waiting",

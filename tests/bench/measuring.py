@@ -18,7 +18,8 @@ FILES = "files"
 GAP = "ms without an acknowledged write"
 ELECTIONS = "elections"
 
-NO_DISK = ("--save", "", "--appendonly", "no")
+# With Redis's size of backlog, which Weir keeps even when it has no replica.
+NO_DISK = ("--save", "", "--appendonly", "no", "--repl-backlog-size", "1mb")
 
 Figures = dict[str, float]
 

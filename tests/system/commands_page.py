@@ -11,6 +11,9 @@ from harness import Connection, Reply, as_dict
 
 PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
 
+# A Redis server has none of these.
+OWN_COMMANDS = ("NOTESCAN", "QUORUM", "SENTINEL")
+
 _TITLES = {
     "stream": "Streams",
     "string": "Strings",

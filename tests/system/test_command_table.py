@@ -7,7 +7,7 @@ from collections.abc import Callable
 import pytest
 
 import commands_page
-from commands_page import Row, read_table
+from commands_page import OWN_COMMANDS, Row, read_table
 from harness import REDIS_88, Connection, Error, Node, Reply, Servers, as_dict, is_error
 
 # Weir does not keep these as flags of a command.
@@ -38,8 +38,7 @@ def reference_table(reference: Node) -> Table:
 
 def of_a_plain_node(table: Table) -> Table:
     """Without the commands that only a group has, which a Redis server lacks."""
-    own = ("NOTESCAN", "QUORUM", "SENTINEL")
-    return {name: row for name, row in table.items() if row.words[0] not in own}
+    return {name: row for name, row in table.items() if row.words[0] not in OWN_COMMANDS}
 
 
 def disagreements(ours: Table, theirs: Table, trait: Callable[[Row], object]) -> dict[str, object]:

@@ -28,7 +28,7 @@ START = 1000
 GETACK = encode("REPLCONF", "GETACK", "*")
 # Database 0 holds k = v. A checksum of zero is not checked.
 RDB = b"REDIS0009\xfe\x00\x00\x01k\x01v\xff" + bytes(8)
-RDB_WITH_A_LIST = b"REDIS0009\xfe\x00\x01\x05queue\x01\x01x\xff" + bytes(8)
+RDB_WITH_A_MODULE = b"REDIS0009\xfe\x00\x07\x05queue\x01\x01x\xff" + bytes(8)
 
 # A mock replica would keep its primary from stopping.
 pytestmark = pytest.mark.weir_flags("--shutdown-timeout", 0)
@@ -205,7 +205,7 @@ def test_a_failed_sync_keeps_the_old_data(mock: MockPrimary) -> None:
     before = snapshot(mock.replica)
     link.close()
     for sent, words in (
-        (full_sync(RDB_WITH_A_LIST), ("queue", "list")),
+        (full_sync(RDB_WITH_A_MODULE), ("queue", "module")),
         (full_sync(RDB[:-12]), ("cannot load",)),
         (full_sync(RDB)[:-5], ()),
     ):

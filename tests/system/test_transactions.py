@@ -66,6 +66,7 @@ def test_a_reader_wakes_only_after_the_whole_transaction(weir, client):
     assert [entry[0] for entry in client.read()[0][1]] == [b"2-0", b"3-0"]
 
 
+@pytest.mark.weir_flags("--shutdown-timeout", 0)
 def test_each_queued_write_is_its_own_record_in_one_run(weir, client):
     link = weir.connect()
     link.send("PSYNC", weir.info("replication")["master_replid"], 1)

@@ -237,7 +237,7 @@ static void describe_memory(struct services *services, struct buffer *out)
     }
     add_size(out, "total_system_memory", process_system_memory_bytes());
     struct script_usage scripts = scripts_usage(services->scripts);
-    add_size(out, "used_memory_lua", scripts.interpreter_bytes);
+    add_number(out, "used_memory_lua", scripts.interpreter_bytes);
     add_number(out, "used_memory_vm_eval", scripts.interpreter_bytes);
     add_number(out, "used_memory_scripts_eval", scripts.cached_bytes);
     add_number(out, "number_of_cached_scripts", scripts.cached_count);

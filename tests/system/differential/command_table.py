@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
+from commands_page import OWN_COMMANDS
 from differential.request import Request
 from differential.topic import Topic
 from differential.topics import TOPICS
@@ -33,7 +34,8 @@ def _offered(node: Node, groups: Collection[bytes] = ()) -> set[Feature]:
         for (name, docs), (_, _, flags, *_) in zip(commands.items(), rows, strict=True)
         if docs[b"group"] in _DATA_GROUPS or {"write", "readonly"} & set(flags)
         if not groups or _MOVED.get(name, docs[b"group"].decode()).encode() in groups
-        if name not in _NOT_DATA and not name.startswith(_FUNCTIONS)
+        if name not in _NOT_DATA and not name.startswith(("object|", "memory|"))
+        if name.upper() not in OWN_COMMANDS and not name.startswith(_FUNCTIONS)
         for keyword in ("", *_keywords(docs))
     }
 
