@@ -68,7 +68,7 @@ static struct slice take_until(struct slice *text, const char *separators)
 {
     struct slice taken = {text->data, 0};
     while (taken.length < text->length &&
-           !memchr(separators, text->data[taken.length], strlen(separators))) {
+           !(text->data[taken.length] && strchr(separators, text->data[taken.length]))) {
         taken.length++;
     }
     *text = slice_after(*text, taken.length + (taken.length < text->length));

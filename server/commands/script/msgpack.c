@@ -191,9 +191,10 @@ static double unpack_number(lua_State *lua, struct slice *input, unsigned type)
         memcpy(&number, &bits, sizeof bits);
         return number;
     }
-    unsigned width = 1U << (type - UNSIGNED_8) % 4;
-    uint64_t bits = take_number(lua, input, width);
-    uint64_t sign = type >= SIGNED_8 ? UINT64_C(1) << (8 * width - 1) : 0;
+    static const uint64_t sign_bits[] = {0x80, 0x8000, 0x80000000, 0x8000000000000000};
+    unsigned size = (type - UNSIGNED_8) % COUNT_OF(sign_bits);
+    uint64_t bits = take_number(lua, input, 1U << size);
+    uint64_t sign = type >= SIGNED_8 ? sign_bits[size] : 0;
     return (double)(int64_t)((bits ^ sign) - sign);
 }
 
