@@ -29,7 +29,8 @@ struct call {
     bool from_log;
     bool woken;          /* The command blocked, and is being tried again. */
     bool in_transaction; /* Or in a script. */
-    bool may_park;       /* It can be dispatched again once its blocks are read (parking.h). */
+    bool in_script;
+    bool may_park; /* It can be dispatched again once its blocks are read (parking.h). */
 
     const struct settings *settings;
     struct client *client;

@@ -360,6 +360,20 @@ def test_a_replica_verifies_its_primary(
     assert weir.info("replication")["connected_slaves"] == "0"
 
 
+def test_others_are_served_in_the_middle_of_a_slow_script(secured: Node) -> None:
+    assert configure(secured, "busy-reply-threshold", 10) == "OK"
+    caller = secured.connect()
+    caller.send_raw(b'EVAL "while true do end" 0\r\nECHO untouched\r\n')
+    wait_until(lambda: is_error(secured.call("PING"), "BUSY"), "BUSY")
+    newcomer = secured.connect()
+    assert is_error(newcomer.call("SET", "k", LARGE[:100_000]), "BUSY")
+    secured.connect().close()
+    assert newcomer.call("SCRIPT", "KILL") == "OK"
+    assert is_error(caller.read(), "ERR Script killed")
+    assert caller.read() == b"untouched"
+    assert newcomer.call("EXISTS", "k") == 0
+
+
 def test_a_group_fails_over(servers: Servers, authority: Authority) -> None:
     group = Group(servers, "--failover-timeout", 1500)
     sentinels = [(node.host, servers.free_port()) for node in group.nodes]

@@ -254,8 +254,9 @@ static bool select_rows(struct sort *sort, const struct collection *source)
         }
         return true;
     }
-    if (sort->keeps_order && source->type == KEY_SET && sort->destination) {
-        /* As on a Redis primary, whose replicas must store the same. */
+    if (sort->keeps_order && source->type == KEY_SET &&
+        (sort->destination || sort->call->in_script)) {
+        /* As in Redis, which wants these to come out the same on every node. */
         sort->keeps_order = sort->by.has_star = false;
         sort->by_text = true;
     }

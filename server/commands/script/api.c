@@ -115,7 +115,7 @@ static bool run_command(struct scripts *scripts, struct reply *reply, struct fai
     struct call call = call_of(run->call->client, &scripts->request);
     call.reply = reply;
     call.now_ms = run->call->now_ms;
-    call.in_transaction = true;
+    call.in_transaction = call.in_script = true;
     scripts->answer.length = 0;
     dispatch_call(&call, entry);
     run->is_killed |= scripts->services->failed;
