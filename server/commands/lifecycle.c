@@ -123,6 +123,7 @@ int64_t services_turn(struct services *services)
     }
     services->statistics->turns++;
     clock_refresh(&services->clock);
+    services->turn_began_ms = clock_monotonic_ms(&services->clock);
     scripts_turn(services->scripts);
     network_deliver(services->network);
 

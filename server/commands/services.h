@@ -30,6 +30,7 @@ struct services {
     /* Made by services_start(). */
     char run_id[41];
     int64_t started_ms; /* Monotonic. */
+    int64_t turn_began_ms;
     int64_t next_tick_ms;
     bool sweep_is_due;
     bool is_busy; /* Input is being served in the middle of a script (script/busy.c). */

@@ -241,3 +241,16 @@ def test_a_script_has_its_callers_permissions(weir: Node, redis88: Node) -> None
         ["EVAL", "return redis.call('del', 'mine')", 0],
     ]
     assert weir.connect().pipeline(commands) == redis88.connect().pipeline(commands)
+
+
+def test_a_script_is_not_refused_for_acknowledgements_that_it_keeps_unread(
+    primary: Node, replica: Node
+) -> None:
+    primary.call("CONFIG", "SET", "min-replicas-to-write", 1, "min-replicas-max-lag", 1)
+    wait_until(lambda: primary.call("SET", "n", 0) == "OK", "a good replica")
+    client = primary.connect()
+    client.pipeline([["SET", "n", 0], ["WAIT", 1, 0]])
+    slow = ["EVAL", f"redis.call('incr', 'n') {SPIN} return redis.call('incr', 'n')", 0, 2.1]
+    quick = ["EVAL", "return redis.call('incr', 'n')", 0]
+    assert client.pipeline([["MULTI"], slow, quick, ["EXEC"]])[-1] == [2, 3]
+    assert_same_data(primary, replica)

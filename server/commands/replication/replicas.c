@@ -109,13 +109,16 @@ static int64_t seconds_since_acknowledgement(const struct replica *replica)
     return (replication_now_ms(replica->replicas->replication) - replica->acknowledged_ms) / 1000;
 }
 
+/* As of the turn's start. No acknowledgement is read during a slow script or transaction, and a
+ * refusal in the middle would leave it half done. */
 size_t replicas_count_good(const struct replicas *replicas)
 {
+    const struct services *services = replicas->services;
     size_t count = 0;
     LIST_FOR_EACH (item, &replicas->all) {
         const struct replica *replica = replica_at(item);
-        count += counts(replica) && seconds_since_acknowledgement(replica) <=
-                                        replicas->services->settings->min_replicas_max_lag;
+        int64_t lag = (services->turn_began_ms - replica->acknowledged_ms) / 1000;
+        count += counts(replica) && lag <= services->settings->min_replicas_max_lag;
     }
     return count;
 }
