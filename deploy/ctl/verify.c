@@ -69,6 +69,7 @@ static enum outcome run(const struct invocation *invocation)
         !target_parse(invocation->operands[1], &targets[1], &failure)) {
         return complain("%s", failure.message);
     }
+    verification.comparison.second_lacks_notes = option_text(invocation, "without-notes") != NULL;
     verification.shown = cJSON_CreateArray();
     remote_open(&sides[0], &targets[0], TIMEOUT_MS);
     remote_open(&sides[1], &targets[1], TIMEOUT_MS);
@@ -96,6 +97,7 @@ const struct subcommand verify_subcommand = {
     "show as differences. Each key's first difference is a finding.\n",
     "  weirctl verify 127.0.0.1:6379 127.0.0.1:6380\n"
     "  weirctl verify redis://:secret@old.example new.example:6379 --json\n",
-    {{"show", "N", "describe at most this many keys (default 20)"}},
+    {{"show", "N", "describe at most this many keys (default 20)"},
+     {"without-notes", NULL, "SECOND is a Redis fed by Weir: pass over what only notes carry"}},
     run,
 };

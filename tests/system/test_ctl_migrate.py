@@ -147,6 +147,30 @@ def test_back_asks_first_and_fills_a_new_redis(servers: Servers, redis88: Node) 
     writer.assert_all_in(redis88)
     differences = ctl_json("verify", primary, redis88, status=1)["differences"]
     assert {each["key"] for each in differences} == {"jobs", "session"}
+    assert "The same" in ctl("verify", primary, redis88, "--without-notes")
+
+    redis88.call("SET", "newer", "than Weir")
+    again = ctl_json("migrate", "back", primary, redis88, "--yes", status=1)
+    assert "moved back already" in again["reason"]
+    assert redis88.call("INCR", "stale") == 1
+    assert redis88.call("GET", "newer") == b"than Weir"
+
+
+def test_a_move_back_that_stops_leaves_the_group_taking_writes(
+    servers: Servers, redis88: Node
+) -> None:
+    group = Group(servers).start()
+    primary = group.settle()
+    redis88.call("REPLICAOF", *primary.address)
+    wait_for_catch_up(primary, redis88)
+    redis88.call("ACL", "SETUSER", "default", "-replicaof")
+    with Writer(*group.nodes) as writer:
+        report = ctl_json("migrate", "back", primary, redis88, "--yes", status=1)
+        writer.await_progress()
+    assert "refused REPLICAOF NO ONE" in report["reason"] and report["weir_unchanged"]
+    for node in group.nodes:
+        assert node.call("CONFIG", "GET", "min-replicas-to-write")[1] == b"0"
+    writer.assert_all_in(group.primary())
 
 
 def test_a_move_that_stops_leaves_redis_as_it_was(servers: Servers, redis88: Node) -> None:
@@ -185,6 +209,9 @@ def test_a_move_that_stops_leaves_redis_as_it_was(servers: Servers, redis88: Nod
     redis88.call("ACL", "SETUSER", "default", "-failover")
     stops("refused FAILOVER", "--force")
     redis88.call("ACL", "SETUSER", "default", "+failover")
+    first.call("ACL", "SETUSER", "default", "-psync")
+    stops("did not hand over", "--force", "--timeout", 2000)
+    first.call("ACL", "SETUSER", "default", "+psync")
     assert "Moved" in ctl(*arguments, "--force")
 
 

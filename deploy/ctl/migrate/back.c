@@ -54,6 +54,21 @@ static bool open_nodes(struct move_back *back, const struct target *target)
             move_stop(move, "both addresses are one server"));
 }
 
+/* Running again after a move that got through would replace Redis's data with older data. */
+static bool check_not_moved(struct move_back *back)
+{
+    struct remote *primary = &back->primary->remote;
+    redisReply *reply = remote_call(primary, "CONFIG GET min-replicas-to-write");
+    bool is_fenced = slice_is(reply_bytes(reply_at(reply, 1)), UNREACHABLE_REPLICA_COUNT);
+    reply_free(reply);
+    return move_check(&back->move, primary) &&
+           (!is_fenced || !party_says(&back->redis, "role", "master") ||
+            move_stop(&back->move,
+                      "the data seems to have moved back already, so %s may hold newer writes; to "
+                      "replace them, first set min-replicas-to-write back on Weir",
+                      party_name(&back->redis)));
+}
+
 static bool is_confirmed(void)
 {
     char answer[16] = {0};
@@ -177,8 +192,8 @@ static enum outcome run(const struct invocation *invocation)
     struct move_back *back = memory_zeroed(1, sizeof *back);
     back->move = move;
     party_open(&back->redis, &redis);
-    bool is_ready = open_nodes(back, &weir) && ask(back, invocation) && copy_data(back) &&
-                    compare_live(&back->move, back->primary, &back->redis) &&
+    bool is_ready = open_nodes(back, &weir) && check_not_moved(back) && ask(back, invocation) &&
+                    copy_data(back) && compare_live(&back->move, back->primary, &back->redis) &&
                     await_close_following(&back->move, back->primary, &back->redis);
     hold_interrupts(true);
     if (move_rest(&back->move, 0) && is_ready) {

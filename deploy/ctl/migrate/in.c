@@ -56,6 +56,15 @@ static struct printable setting_of(struct party *party, const char *name)
     return value;
 }
 
+/* A handover that is abandoned gives Redis a new ID, which its replicas learn a little later. */
+static bool holds_only_copy(const struct party *node, const struct party *redis)
+{
+    return party_shares_id(node, redis) ||
+           (slice_equal(info_field(node->info, "master_replid"),
+                        info_field(redis->info, "master_replid2")) &&
+            party_number(node, "master_repl_offset") < party_number(redis, "second_repl_offset"));
+}
+
 static bool check_node(struct move_in *in, struct party *node, bool replaces_data)
 {
     struct move *move = &in->move;
@@ -78,7 +87,7 @@ static bool check_node(struct move_in *in, struct party *node, bool replaces_dat
                          party_name(node));
     }
     if (!replaces_data && info_next_database(&keyspace, &database) &&
-        !party_shares_id(node, &in->redis)) {
+        !holds_only_copy(node, &in->redis)) {
         return move_stop(move, "%s holds other data, which --replace-data would discard",
                          party_name(node));
     }
@@ -212,12 +221,14 @@ static bool fail_over(struct move_in *in)
     redisReply *reply =
         remote_try(&redis->remote, "FAILOVER TO %s %d TIMEOUT %lld", in->successor.host,
                    in->successor.port, (long long)move->timeout_ms);
-    bool over = reply->type == REDIS_REPLY_ERROR;
-    if (over) {
+    if (reply->type == REDIS_REPLY_ERROR) {
         move_stop(move, "%s refused FAILOVER: %.*s", party_name(redis), (int)reply->len,
                   reply->str);
+        reply_free(reply);
+        return false;
     }
     reply_free(reply);
+    bool over = false;
     while (!over && monotonic_ms() < deadline_ms && pause_ms(POLL_EVERY_MS)) {
         over = party_refresh(redis) && party_says(redis, "master_failover_state", "no-failover");
     }
