@@ -23,7 +23,7 @@ void table_set_secret(const unsigned char secret[static TABLE_SECRET_SIZE])
     has_secret = true;
 }
 
-static uint32_t hash_of(struct slice name)
+uint32_t table_hash(struct slice name)
 {
     return (uint32_t)(has_secret ? XXH3_64bits_withSecret(name.data, name.length, hash_secret,
                                                           sizeof hash_secret)
@@ -32,7 +32,7 @@ static uint32_t hash_of(struct slice name)
 
 static struct table_node **bucket_for(const struct table *table, struct slice name)
 {
-    uint32_t hash = hash_of(name);
+    uint32_t hash = table_hash(name);
     if (table->old && (hash & (table->old_count - 1)) >= table->moved) {
         return &table->old[hash & (table->old_count - 1)];
     }
@@ -175,7 +175,7 @@ void table_remove(struct table *table, struct table_node *node)
 
 /* A cursor names the hashes that share its low bits. It counts with its highest bit moving fastest,
  * so the hashes already covered stay covered when the number of buckets doubles or halves. */
-static uint64_t next_cursor(uint64_t cursor, uint32_t bucket_count)
+uint64_t table_next_cursor(uint64_t cursor, uint32_t bucket_count)
 {
     uint64_t bit = bucket_count >> 1;
     for (; cursor & bit; bit >>= 1) {
@@ -198,7 +198,7 @@ uint64_t table_scan(const struct table *table, uint64_t cursor, table_visitor *v
     for (uint64_t index = cursor; index < table->bucket_count; index += stride) {
         visit_chain(table->buckets[index], visit, context);
     }
-    return next_cursor(cursor, stride);
+    return table_next_cursor(cursor, stride);
 }
 
 struct table_node *table_random(const struct table *table, struct random *random)

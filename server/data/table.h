@@ -32,6 +32,11 @@ enum {
 /* Keys every table's hash. Call it once, with random bytes, before any table has a node. */
 void table_set_secret(const unsigned char secret[static TABLE_SECRET_SIZE]);
 
+/* For tables of another layout: the keyed hash, and the cursor that follows one which names a
+ * bucket among `bucket_count`, a power of two. */
+uint32_t table_hash(struct slice name);
+uint64_t table_next_cursor(uint64_t cursor, uint32_t bucket_count);
+
 /* An empty table holds no memory. */
 static inline struct table table_make(table_name_of *name_of)
 {

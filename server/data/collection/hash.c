@@ -2,7 +2,7 @@
 
 #include "proto/invariant.h"
 #include "proto/memory.h"
-#include "server/data/collection/hash_table.h"
+#include "server/data/collection/packed_table.h"
 #include "server/data/collection/strip.h"
 
 enum form {
@@ -47,9 +47,9 @@ static struct strip *strip_of(const struct collection *hash)
     return (struct strip *)hash;
 }
 
-static struct hash_table *table_of(const struct collection *hash)
+static struct packed_table *table_of(const struct collection *hash)
 {
-    return (struct hash_table *)hash;
+    return (struct packed_table *)hash;
 }
 
 static bool is_timed(const struct strip *strip)
@@ -89,8 +89,8 @@ int64_t hash_first_expiry(const struct collection *hash)
     int64_t first = NO_EXPIRY;
     if (hash->form == FORM_TIMED) {
         first = times_of(strip_of(hash))->first;
-    } else if (hash->form == FORM_TABLE && table_of(hash)->expiries.count) {
-        first = deadlines_first(&table_of(hash)->expiries)->at;
+    } else if (hash->form == FORM_TABLE && table_of(hash)->records.expiries.count) {
+        first = deadlines_first(&table_of(hash)->records.expiries)->at;
     }
     return first;
 }
@@ -123,9 +123,11 @@ bool hash_find(const struct collection *hash, struct slice name, struct field *o
 {
     *out = (struct field){.name = name, .expiry = NO_EXPIRY};
     if (hash && hash->form == FORM_TABLE) {
-        out->node = hash_node_of(table_find(&table_of(hash)->fields, name));
-        out->found = out->node != NULL;
-        out->expiry = out->node ? hash_node_expiry(out->node) : NO_EXPIRY;
+        struct probe probe;
+        probe_make(&probe, name);
+        out->record = packed_table_find(table_of(hash), &probe);
+        out->found = out->record != NULL;
+        out->expiry = out->record ? record_expiry(out->record) : NO_EXPIRY;
     } else if (hash && name.length <= LONGEST_ITEM) {
         const struct strip *strip = strip_of(hash);
         const char *end = strip->bytes + strip->length;
@@ -148,21 +150,14 @@ bool hash_find(const struct collection *hash, struct slice name, struct field *o
 struct slice hash_value(struct field *field)
 {
     INVARIANT(field->found);
-    return field->node ? hash_node_element(field->node).value
-                       : item_text(field->packed_value, field->digits);
+    return field->record ? record_value(field->record, field->digits)
+                         : item_text(field->packed_value, field->digits);
 }
 
 struct walk {
     element_visitor *visit;
     void *context;
 };
-
-static void visit_node(void *context, struct table_node *link)
-{
-    const struct walk *walk = context;
-    struct element element = hash_node_element(hash_node_of(link));
-    walk->visit(walk->context, &element);
-}
 
 static void visit_packed(const struct strip *strip, const char *at, struct walk walk)
 {
@@ -176,7 +171,7 @@ static void hash_each(const struct collection *hash, element_visitor *visit, voi
 {
     struct walk walk = {visit, context};
     if (hash->form == FORM_TABLE) {
-        table_each(&table_of(hash)->fields, visit_node, &walk);
+        packed_table_each(table_of(hash), visit, context);
         return;
     }
     const struct strip *strip = strip_of(hash);
@@ -186,14 +181,21 @@ static void hash_each(const struct collection *hash, element_visitor *visit, voi
     }
 }
 
+static void put_in_table(struct packed_table *table, const char *old, const struct element *element)
+{
+    struct probe probe;
+    probe_make(&probe, element->name);
+    packed_table_put(table, old, &probe, element->value, element->expiry);
+}
+
 static void move_to_table(void *table, const struct element *element)
 {
-    hash_table_put(table, NULL, element);
+    put_in_table(table, NULL, element);
 }
 
 static void become_table(struct collection **hash, struct field *field)
 {
-    struct hash_table *table = hash_table_new((struct collection){KEY_HASH, FORM_TABLE});
+    struct packed_table *table = packed_table_new(KEY_HASH, FORM_TABLE);
     hash_each(*hash, move_to_table, table);
     memory_free(*hash);
     *hash = &table->head;
@@ -264,15 +266,15 @@ void hash_put(struct collection **hash, struct field *field, struct slice value,
         }
         become_table(hash, field);
     }
-    hash_table_put(table_of(*hash), field->node, &(struct element){field->name, value, expiry});
+    put_in_table(table_of(*hash), field->record, &(struct element){field->name, value, expiry});
 }
 
 void hash_set_expiry(struct collection **hash, struct field *field, int64_t expiry)
 {
     INVARIANT(field->found);
-    if (field->node) {
-        hash_table_put(table_of(*hash), field->node,
-                       &(struct element){field->name, hash_value(field), expiry});
+    if (field->record) {
+        put_in_table(table_of(*hash), field->record,
+                     &(struct element){field->name, hash_value(field), expiry});
         return;
     }
     struct item value;
@@ -291,8 +293,10 @@ static void remove_packed(struct strip **strip, size_t offset)
 void hash_remove(struct collection **hash, struct field *field)
 {
     INVARIANT(field->found);
-    if (field->node) {
-        hash_table_remove(table_of(*hash), field->node);
+    if (field->record) {
+        struct probe probe;
+        probe_make(&probe, field->name);
+        packed_table_remove(table_of(*hash), field->record, &probe);
         return;
     }
     struct strip *strip = strip_of(*hash);
@@ -332,10 +336,12 @@ size_t hash_remove_expired(struct collection **hash, int64_t now_ms, size_t most
     }
     size_t count = 0;
     for (; count < most && is_earlier(hash_first_expiry(*hash), now_ms); count++) {
-        struct hash_node *node = hash_table_first_to_expire(table_of(*hash));
-        struct element element = hash_node_element(node);
-        visit(context, &element);
-        hash_table_remove(table_of(*hash), node);
+        struct packed_table *table = table_of(*hash);
+        struct probe probe;
+        probe_make(&probe, records_first_to_expire(&table->records));
+        const char *record = packed_table_find(table, &probe);
+        record_visit(&table->records, record, visit, context);
+        packed_table_remove(table, record, &probe);
     }
     return count;
 }
@@ -358,7 +364,7 @@ static bool hash_add(struct collection **hash, const struct element *element)
 static bool hash_free_some(struct collection *hash, size_t *budget)
 {
     if (hash->form == FORM_TABLE) {
-        return hash_table_free_some(table_of(hash), budget);
+        return packed_table_free_some(table_of(hash), budget);
     }
     memory_free(hash);
     return true;
@@ -366,12 +372,12 @@ static bool hash_free_some(struct collection *hash, size_t *budget)
 
 static size_t hash_count(const struct collection *hash)
 {
-    return hash->form == FORM_TABLE ? table_of(hash)->fields.count : strip_of(hash)->count;
+    return hash->form == FORM_TABLE ? table_of(hash)->count : strip_of(hash)->count;
 }
 
 static size_t hash_memory(const struct collection *hash)
 {
-    return hash->form == FORM_TABLE ? hash_table_memory(table_of(hash)) : memory_size(hash);
+    return hash->form == FORM_TABLE ? packed_table_memory(table_of(hash)) : memory_size(hash);
 }
 
 static const char *hash_encoding(const struct collection *hash)
@@ -384,8 +390,7 @@ static uint64_t hash_scan(const struct collection *hash, uint64_t cursor, elemen
                           void *context)
 {
     if (hash->form == FORM_TABLE) {
-        return table_scan(&table_of(hash)->fields, cursor, visit_node,
-                          &(struct walk){visit, context});
+        return packed_table_scan(table_of(hash), cursor, visit, context);
     }
     hash_each(hash, visit, context);
     return 0;
@@ -397,7 +402,7 @@ static void hash_draw(const struct collection *hash, struct random *random, elem
     struct walk walk = {visit, context};
     INVARIANT(hash_count(hash) > 0);
     if (hash->form == FORM_TABLE) {
-        visit_node(&walk, table_random(&table_of(hash)->fields, random));
+        packed_table_draw(table_of(hash), random, visit, context);
         return;
     }
     const struct strip *strip = strip_of(hash);

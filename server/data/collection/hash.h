@@ -11,7 +11,7 @@ struct field {
     bool found;
     int64_t expiry; /* NO_EXPIRY if it has none, or was not found. */
     /* Private. */
-    struct hash_node *node;
+    const char *record;
     const char *packed_value;
     size_t offset;
     char digits[NUMBER_TEXT_SIZE];

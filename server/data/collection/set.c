@@ -3,9 +3,8 @@
 #include "proto/invariant.h"
 #include "proto/memory.h"
 #include "server/data/collection/item.h"
+#include "server/data/collection/packed_table.h"
 #include "server/data/collection/strip.h"
-#include "server/data/stream/varint.h"
-#include "server/data/table.h"
 
 enum form {
     FORM_INTEGERS, /* A strip of numbers that all have one width, for a binary search. */
@@ -19,31 +18,14 @@ enum {
     LONGEST_ITEM = 64,
 };
 
-struct large_set {
-    struct collection head;
-    struct table members;
-    size_t member_bytes;
-};
-
-struct member {
-    struct table_node node;
-    char text[]; /* Behind its length, as a varint. */
-};
-
 static struct strip *strip_of(const struct collection *set)
 {
     return (struct strip *)set;
 }
 
-static struct large_set *large_of(const struct collection *set)
+static struct packed_table *table_of(const struct collection *set)
 {
-    return (struct large_set *)set;
-}
-
-static struct slice name_of(const struct table_node *node)
-{
-    const char *at = CONTAINER_OF(node, struct member, node)->text;
-    return varint_take_string(&at);
+    return (struct packed_table *)set;
 }
 
 static size_t integer_width(const struct strip *strip)
@@ -53,6 +35,7 @@ static size_t integer_width(const struct strip *strip)
 
 static int64_t integer_at(const struct strip *strip, size_t width, size_t index)
 {
+    INVARIANT(width > 0);
     return extend_sign(load_little_endian(strip->bytes + index * width, width), 8 * width);
 }
 
@@ -109,12 +92,6 @@ struct walk {
     void *context;
 };
 
-static void visit_node(void *context, struct table_node *node)
-{
-    const struct walk *walk = context;
-    visit_name(name_of(node), walk->visit, walk->context);
-}
-
 /* Elements `first` to `end` - 1. */
 static void visit_strip(const struct strip *strip, size_t first, size_t end, struct walk walk)
 {
@@ -139,7 +116,7 @@ static void set_each(const struct collection *set, element_visitor *visit, void 
 {
     struct walk walk = {visit, context};
     if (set->form == FORM_TABLE) {
-        table_each(&large_of(set)->members, visit_node, &walk);
+        packed_table_each(table_of(set), visit, context);
     } else {
         visit_strip(strip_of(set), 0, strip_of(set)->count, walk);
     }
@@ -151,23 +128,13 @@ static void append_item(struct strip **strip, const struct item *item)
     (*strip)->count++;
 }
 
-static void insert_member(struct large_set *set, struct slice name)
-{
-    struct member *member =
-        memory_allocate(sizeof *member + varint_size(name.length) + name.length);
-    char *text = varint_put(member->text, name.length);
-    if (name.length) {
-        memcpy(text, name.data, name.length);
-    }
-    set->member_bytes += memory_size(member);
-    table_insert(&set->members, &member->node);
-}
-
 static void take_over(void *context, const struct element *element)
 {
     struct collection **set = context;
     if ((*set)->form == FORM_TABLE) {
-        insert_member(large_of(*set), element->name);
+        struct probe probe;
+        probe_make(&probe, element->name);
+        packed_table_put(table_of(*set), NULL, &probe, SLICE(""), NO_EXPIRY);
         return;
     }
     struct item item;
@@ -184,9 +151,7 @@ static void outgrow(struct collection **set, struct slice newcomer)
     if (strip_of(old)->count < MOST_ITEMS && newcomer.length <= LONGEST_ITEM) {
         *set = &strip_new(KEY_SET, FORM_ITEMS)->head;
     } else {
-        struct large_set *large = memory_allocate(sizeof *large);
-        *large = (struct large_set){{KEY_SET, FORM_TABLE}, table_make(name_of)};
-        *set = &large->head;
+        *set = &packed_table_new(KEY_SET, FORM_TABLE)->head;
     }
     set_each(old, take_over, (void *)set);
     memory_free(old);
@@ -199,16 +164,18 @@ struct spot {
     size_t place;
     int64_t number;
     struct item item;
-    struct table_node *node;
+    struct probe probe;
+    const char *record;
 };
 
 static void locate(const struct collection *set, struct slice member, struct spot *spot)
 {
     const struct strip *strip = strip_of(set);
     if (set->form == FORM_TABLE) {
-        spot->node = table_find(&large_of(set)->members, member);
+        probe_make(&spot->probe, member);
+        spot->record = packed_table_find(table_of(set), &spot->probe);
         spot->fits = true;
-        spot->found = spot->node != NULL;
+        spot->found = spot->record != NULL;
     } else if (set->form == FORM_INTEGERS) {
         spot->fits = number_parse(member, &spot->number);
         spot->found = spot->fits && find_integer(strip, spot->number, &spot->place);
@@ -241,7 +208,7 @@ bool set_add(struct collection **set, struct slice member)
         outgrow(set, member);
         take_over((void *)set, &(struct element){.name = member});
     } else if ((*set)->form == FORM_TABLE) {
-        insert_member(large_of(*set), member);
+        packed_table_put(table_of(*set), NULL, &spot.probe, SLICE(""), NO_EXPIRY);
     } else {
         struct strip *strip = strip_of(*set);
         if (strip->head.form == FORM_INTEGERS) {
@@ -262,9 +229,7 @@ bool set_remove(struct collection **set, struct slice member)
         return false;
     }
     if ((*set)->form == FORM_TABLE) {
-        table_remove(&large_of(*set)->members, spot.node);
-        large_of(*set)->member_bytes -= memory_size(spot.node);
-        memory_free(spot.node);
+        packed_table_remove(table_of(*set), spot.record, &spot.probe);
         return true;
     }
     struct strip *strip = strip_of(*set);
@@ -289,17 +254,10 @@ static bool set_add_element(struct collection **set, const struct element *eleme
     return set_add(set, element->name);
 }
 
-static void free_node(void *context, struct table_node *node)
-{
-    (void)context;
-    memory_free(node);
-}
-
 static bool set_free_some(struct collection *set, size_t *budget)
 {
-    if (set->form == FORM_TABLE &&
-        !table_clear_some(&large_of(set)->members, budget, free_node, NULL)) {
-        return false;
+    if (set->form == FORM_TABLE) {
+        return packed_table_free_some(table_of(set), budget);
     }
     memory_free(set);
     return true;
@@ -307,13 +265,12 @@ static bool set_free_some(struct collection *set, size_t *budget)
 
 static size_t set_count(const struct collection *set)
 {
-    return set->form == FORM_TABLE ? large_of(set)->members.count : strip_of(set)->count;
+    return set->form == FORM_TABLE ? table_of(set)->count : strip_of(set)->count;
 }
 
 static size_t set_memory(const struct collection *set)
 {
-    const struct large_set *large = set->form == FORM_TABLE ? large_of(set) : NULL;
-    return memory_size(set) + (large ? large->member_bytes + table_memory(&large->members) : 0);
+    return set->form == FORM_TABLE ? packed_table_memory(table_of(set)) : memory_size(set);
 }
 
 static const char *set_encoding(const struct collection *set)
@@ -326,8 +283,7 @@ static uint64_t set_scan(const struct collection *set, uint64_t cursor, element_
                          void *context)
 {
     if (set->form == FORM_TABLE) {
-        return table_scan(&large_of(set)->members, cursor, visit_node,
-                          &(struct walk){visit, context});
+        return packed_table_scan(table_of(set), cursor, visit, context);
     }
     set_each(set, visit, context);
     return 0;
@@ -339,7 +295,7 @@ static void set_draw(const struct collection *set, struct random *random, elemen
     struct walk walk = {visit, context};
     INVARIANT(set_count(set) > 0);
     if (set->form == FORM_TABLE) {
-        visit_node(&walk, table_random(&large_of(set)->members, random));
+        packed_table_draw(table_of(set), random, visit, context);
     } else {
         size_t index = random_below(random, strip_of(set)->count);
         visit_strip(strip_of(set), index, index + 1, walk);
