@@ -5,6 +5,7 @@
 #include "server/commands/hash/fields.h"
 #include "server/commands/notify.h"
 #include "server/commands/pause.h"
+#include "server/commands/queue/timers.h"
 #include "server/commands/replicate.h"
 #include "server/commands/replication/replication.h"
 #include "server/commands/statistics.h"
@@ -41,6 +42,7 @@ static void sweep_fields(struct call *call, struct key *key)
 /* For each type that sets alarms. A handler does a bounded part of what is due, logs it, and
  * updates the alarm. It is called again for as long as the alarm is in the past. */
 static void (*const alarm_handlers[KEY_TYPE_COUNT])(struct call *call, struct key *key) = {
+    [KEY_STREAM] = timers_serve,
     [KEY_HASH] = sweep_fields,
 };
 
@@ -72,10 +74,25 @@ static bool sweep_once(struct services *services, unsigned database)
     return true;
 }
 
+static bool may_sweep(const struct services *services)
+{
+    return !replication_is_replica(services->replication) &&
+           pause_mode(services->pause) == PAUSE_NONE;
+}
+
+int64_t expiry_next_alarm(const struct services *services)
+{
+    int64_t bound = keyspace_alarm_bound(services->keyspace);
+    if (bound == INT64_MAX || !may_sweep(services)) {
+        return INT64_MAX;
+    }
+    int64_t wait_ms = bound - clock_unix_ms(&services->clock) + 1;
+    return wait_ms > 0 ? wait_ms : 0;
+}
+
 bool expiry_sweep(struct services *services)
 {
-    if (replication_is_replica(services->replication) ||
-        pause_mode(services->pause) != PAUSE_NONE) {
+    if (!may_sweep(services)) {
         return false;
     }
     unsigned count = keyspace_database_count(services->keyspace);
@@ -92,5 +109,6 @@ bool expiry_sweep(struct services *services)
             }
         }
     }
+    keyspace_tighten_alarm_bound(services->keyspace);
     return false;
 }

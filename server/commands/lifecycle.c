@@ -144,7 +144,8 @@ int64_t services_turn(struct services *services)
     if (services->sentinel) {
         sentinel_turn(services->sentinel);
     }
-    services->sweep_is_due = services->sweep_is_due && expiry_sweep(services);
+    services->sweep_is_due =
+        (services->sweep_is_due || expiry_next_alarm(services) == 0) && expiry_sweep(services);
     blocking_serve(services->blocking);
 
     replication_end_batch(replication);
@@ -168,7 +169,7 @@ int64_t services_turn(struct services *services)
     if (services->member) {
         next_ms = earlier(next_ms, member_deadline(services->member));
     }
-    return next_ms > now_ms ? next_ms - now_ms : 0;
+    return earlier(next_ms > now_ms ? next_ms - now_ms : 0, expiry_next_alarm(services));
 }
 
 void services_close(struct services *services)

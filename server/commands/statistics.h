@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "proto/failure.h"
 #include "proto/slice.h"
 
 enum {
@@ -27,6 +28,16 @@ enum rate {
 struct rate_sample {
     int64_t at_ms;
     uint64_t totals[RATE_COUNT];
+};
+
+struct queue_statistics {
+    uint64_t redelivered;
+    uint64_t dead_lettered;
+    uint64_t consumers_removed;
+    uint64_t dead_letter_failures;
+    uint64_t schedules_fired;
+    uint64_t entries_trimmed;
+    struct failure last_error;
 };
 
 struct statistics {
@@ -55,6 +66,7 @@ struct statistics {
     uint64_t latest_fork_us;
     uint64_t turns; /* Of the loop. */
     size_t peak_memory;
+    struct queue_statistics queues;
 
     struct error_count errors[MOST_ERROR_CODES];
     size_t error_code_count;

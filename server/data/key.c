@@ -5,6 +5,7 @@
 #include "proto/memory.h"
 #include "server/data/collection/collection.h"
 #include "server/data/stream/stream.h"
+#include "server/data/stream/stream_alarm.h"
 
 enum {
     LONGEST_SMALL_STRING = 512,
@@ -156,8 +157,19 @@ int64_t key_expiry(const struct key *key)
     return deadline_is_set(&key->expiry) ? key->expiry.at : NO_EXPIRY;
 }
 
+int64_t alarm_for_due_time(int64_t due_ms)
+{
+    if (due_ms == NEVER_DUE) {
+        return NO_EXPIRY;
+    }
+    return due_ms > 0 ? due_ms - 1 : 0;
+}
+
 int64_t key_alarm_time(const struct key *key)
 {
+    if (key_type(key) == KEY_STREAM) {
+        return alarm_for_due_time(stream_alarm_time(key_stream(key)));
+    }
     const struct collection_kind *kind =
         is_collection_type(key_type(key)) ? collection_kind_for(key_type(key)) : NULL;
     return kind && kind->first_expiry ? kind->first_expiry(key_collection(key)) : NO_EXPIRY;

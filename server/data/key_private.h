@@ -28,5 +28,8 @@ void key_free_shell(struct key *key);
 struct key *key_lengthened(struct key *key, size_t length);
 char *key_writable_string(struct key *key);
 
+/* An alarm, like an expiry, rings once the time is past it. A stream is due at its time. */
+int64_t alarm_for_due_time(int64_t due_ms);
+
 /* When something within the value is next due, or NO_EXPIRY. */
 int64_t key_alarm_time(const struct key *key);

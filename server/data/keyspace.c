@@ -33,6 +33,7 @@ struct database {
 struct keyspace {
     struct database *databases;
     unsigned database_count;
+    int64_t alarm_bound;
     struct page_pool *pool;
     struct table flushed[MOST_FLUSHED_TABLES]; /* Keys that wait to be freed. */
     size_t flushed_count;
@@ -104,6 +105,7 @@ struct keyspace *keyspace_new(unsigned database_count)
     page_pool_initialize(keyspace->pool);
     keyspace->databases = memory_zeroed(database_count, sizeof(struct database));
     keyspace->database_count = database_count;
+    keyspace->alarm_bound = INT64_MAX;
     for (unsigned index = 0; index < database_count; index++) {
         keyspace->databases[index] = empty_database();
     }
@@ -195,11 +197,17 @@ void keyspace_set_expiry(struct keyspace *keyspace, unsigned database, struct ke
     }
 }
 
-static void set_alarm(struct database *owner, struct key *key, int64_t at)
+static void lower_alarm_bound(struct keyspace *keyspace, int64_t at)
+{
+    keyspace->alarm_bound = at < keyspace->alarm_bound ? at : keyspace->alarm_bound;
+}
+
+static void set_alarm(struct keyspace *keyspace, unsigned database, struct key *key, int64_t at)
 {
     if (!key->has_alarm && at == NO_EXPIRY) {
         return;
     }
+    struct database *owner = database_at(keyspace, database);
     struct alarm *alarm = NULL;
     if (key->has_alarm) {
         alarm = CONTAINER_OF(table_find(&owner->alarms, key_name(key)), struct alarm, node);
@@ -212,6 +220,7 @@ static void set_alarm(struct database *owner, struct key *key, int64_t at)
     key->has_alarm = at != NO_EXPIRY;
     if (key->has_alarm) {
         deadlines_set(&owner->alarm_times, &alarm->due, at);
+        lower_alarm_bound(keyspace, at);
     } else {
         deadlines_cancel(&owner->alarm_times, &alarm->due);
         table_remove(&owner->alarms, &alarm->node);
@@ -222,7 +231,33 @@ static void set_alarm(struct database *owner, struct key *key, int64_t at)
 
 void keyspace_update_alarm(struct keyspace *keyspace, unsigned database, struct key *key)
 {
-    set_alarm(database_at(keyspace, database), key, key_alarm_time(key));
+    set_alarm(keyspace, database, key, key_alarm_time(key));
+}
+
+void keyspace_advance_alarm(struct keyspace *keyspace, unsigned database, struct slice name,
+                            int64_t due_ms)
+{
+    int64_t at = alarm_for_due_time(due_ms);
+    struct table_node *node = table_find(&database_at(keyspace, database)->alarms, name);
+    if (at != NO_EXPIRY && (!node || at < CONTAINER_OF(node, struct alarm, node)->due.at)) {
+        set_alarm(keyspace, database, keyspace_find(keyspace, database, name), at);
+    }
+}
+
+int64_t keyspace_alarm_bound(const struct keyspace *keyspace)
+{
+    return keyspace->alarm_bound;
+}
+
+void keyspace_tighten_alarm_bound(struct keyspace *keyspace)
+{
+    keyspace->alarm_bound = INT64_MAX;
+    for (unsigned database = 0; database < keyspace->database_count; database++) {
+        int64_t at;
+        if (keyspace_first_alarm(keyspace, database, &at)) {
+            lower_alarm_bound(keyspace, at);
+        }
+    }
 }
 
 struct key *keyspace_first_alarm(const struct keyspace *keyspace, unsigned database, int64_t *at)
@@ -244,7 +279,7 @@ static void link_key(struct keyspace *keyspace, unsigned database, struct key *k
 
 static void unlink_key(struct keyspace *keyspace, unsigned database, struct key *key)
 {
-    set_alarm(database_at(keyspace, database), key, NO_EXPIRY);
+    set_alarm(keyspace, database, key, NO_EXPIRY);
     keyspace_set_expiry(keyspace, database, key, NO_EXPIRY);
     table_remove(&database_at(keyspace, database)->keys, &key->node);
 }

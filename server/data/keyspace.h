@@ -58,6 +58,15 @@ struct key *keyspace_first_to_expire(const struct keyspace *keyspace, unsigned d
  * a field. Inserting a key sets it; whatever may have brought that time forward updates it. */
 void keyspace_update_alarm(struct keyspace *keyspace, unsigned database, struct key *key);
 
+/* The cheap way for a stream that is now due by `due_ms`. It never puts the alarm back. */
+void keyspace_advance_alarm(struct keyspace *keyspace, unsigned database, struct slice name,
+                            int64_t due_ms);
+
+/* No alarm of any database is earlier than this, which is INT64_MAX if there is none. The second
+ * function looks at every database, and makes the bound exact. */
+int64_t keyspace_alarm_bound(const struct keyspace *keyspace);
+void keyspace_tighten_alarm_bound(struct keyspace *keyspace);
+
 /* The key whose alarm is the earliest in a database, with that time, or NULL. */
 struct key *keyspace_first_alarm(const struct keyspace *keyspace, unsigned database, int64_t *at);
 

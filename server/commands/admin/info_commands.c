@@ -18,6 +18,7 @@
 #include "server/commands/families.h"
 #include "server/commands/monitoring/monitoring.h"
 #include "server/commands/pubsub/pubsub.h"
+#include "server/commands/queue/timers.h"
 #include "server/commands/replication/replication.h"
 #include "server/commands/script/scripts.h"
 #include "server/commands/sentinel/sentinel.h"
@@ -433,6 +434,7 @@ static const struct section sections[] = {
     {"Errorstats", describe_errors},
     {"Latencystats", latency_describe, .on_request = true},
     {"Health", health_describe, .on_request = true},
+    {"Queues", timers_describe, .on_request = true},
     {"Cluster", describe_cluster},
     {"Keyspace", describe_keyspace},
 };
