@@ -21,6 +21,7 @@ static const struct command_family *const all_families[] = {
     &monitoring_family,
     &object_family,
     &pubsub_family,
+    &queue_family,
     &replication_family,
     &scripting_family,
     &sentinel_family,

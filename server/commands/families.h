@@ -19,6 +19,7 @@ extern const struct command_family memory_family;
 extern const struct command_family monitoring_family;
 extern const struct command_family object_family;
 extern const struct command_family pubsub_family;
+extern const struct command_family queue_family;
 extern const struct command_family replication_family;
 extern const struct command_family scripting_family;
 extern const struct command_family sentinel_family;

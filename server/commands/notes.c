@@ -34,3 +34,10 @@ void effect_note(struct call *call, Weir__Note *note)
         memory_free(payload);
     }
 }
+
+void effect_keyed_note(void *context, Weir__Note *note)
+{
+    const struct keyed_call *keyed = context;
+    note->key = note_bytes(keyed->key);
+    effect_note(keyed->call, note);
+}

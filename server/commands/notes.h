@@ -10,3 +10,11 @@ void note_apply(struct call *call, struct slice payload);
 
 /* Logs a note as an effect. */
 void effect_note(struct call *call, Weir__Note *note);
+
+/* effect_note() as a visitor, for a note that has no key yet. Its context is a keyed_call. */
+struct keyed_call {
+    struct call *call;
+    struct slice key;
+};
+
+void effect_keyed_note(void *context, Weir__Note *note);

@@ -74,6 +74,7 @@ static void add_block(void *context, const struct block_image *image)
     block->last_sequence = image->span.last_id.sequence;
     block->count = image->count;
     block->head = image->head;
+    block->entry_bytes = image->entry_bytes;
     block->n_deleted = image->deleted_words;
     block->deleted = (uint64_t *)image->deleted;
     block->is_tail = image->is_tail;
@@ -140,6 +141,7 @@ static bool read_block(struct block_store *store, struct stream *stream, const W
                  {block->first_ms + block->span_ms, block->last_sequence}},
         .count = block->count,
         .head = block->head,
+        .entry_bytes = block->entry_bytes,
         .deleted = block->deleted,
         .deleted_words = block->n_deleted,
         .is_tail = block->is_tail,

@@ -12,7 +12,15 @@ from harness import Connection, Reply, as_dict
 PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
 
 # A Redis server has none of these.
-OWN_COMMANDS = ("NOTESCAN", "QUORUM", "SENTINEL")
+OWN_COMMANDS = (
+    "NOTESCAN",
+    "QUORUM",
+    "SENTINEL",
+    "XQUEUEINFO",
+    "XSCHEDULE",
+    "XSCHEDULED",
+    "XUNSCHEDULE",
+)
 
 _TITLES = {
     "stream": "Streams",
@@ -37,8 +45,8 @@ _INTRODUCTION = """\
 # Commands
 
 Weir has the commands on this page and no others. Each takes the arguments and gives the replies
-that it does in Redis 8.8, apart from the [differences](differences.md). `QUORUM` and `NOTESCAN`
-are Weir's own, and `SENTINEL` is as in [a Sentinel](clients.md).
+that it does in Redis 8.8, apart from the [differences](differences.md). `QUORUM`, `NOTESCAN`
+and the commands for [queues](queues.md) are Weir's own, and `SENTINEL` is as in [a Sentinel](clients.md).
 In `redis-cli`, `help xadd` shows the same text.
 
 | Notation | Meaning |

@@ -37,7 +37,7 @@ def reference_table(reference: Node) -> Table:
 
 
 def of_a_plain_node(table: Table) -> Table:
-    """Without the commands that only a group has, which a Redis server lacks."""
+    """Without Weir's own commands, which a Redis server lacks."""
     return {name: row for name, row in table.items() if row.words[0] not in OWN_COMMANDS}
 
 

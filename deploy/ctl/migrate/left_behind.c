@@ -23,6 +23,8 @@ static const char *meaning_of(const char *kind)
     static const char *const meanings[][2] = {
         {"idmp", "idempotency records and settings: an XADD that is resent is added again"},
         {"released", "entries that XNACK released: they stay pending, but are not marked as such"},
+        {"schedules", "schedules: entries that still wait are never added"},
+        {"retention", "retention: the stream is no longer trimmed by itself"},
         {"field_expiry", "expiry times of hash fields: the fields stay, and never expire"},
     };
     for (size_t index = 0; index < COUNT_OF(meanings); index++) {

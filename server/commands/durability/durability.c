@@ -121,15 +121,17 @@ void durability_forget(struct durability *durability)
 
 bool durability_admits(const struct durability *durability, unsigned flags, struct failure *refusal)
 {
-    const struct segments *segments = durability_log(durability)->segments;
     int64_t maxmemory = durability->services->settings->maxmemory;
     bool grows = flags & COMMAND_DENYOOM;
     if (grows && maxmemory && memory_used() > (size_t)maxmemory) {
         return fail(refusal, "OOM command not allowed when used memory > 'maxmemory'.");
     }
-    if (!(flags & COMMAND_WRITE)) {
-        return true;
-    }
+    return !(flags & COMMAND_WRITE) || durability_has_disk(durability, grows, refusal);
+}
+
+bool durability_has_disk(const struct durability *durability, bool grows, struct failure *refusal)
+{
+    const struct segments *segments = durability_log(durability)->segments;
     if (!segments) {
         return !durability->start_failed ||
                fail(refusal, "MISCONF appendonly is on, but the log could not be started on disk. "

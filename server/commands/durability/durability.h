@@ -25,6 +25,9 @@ void durability_forget(struct durability *durability);
 bool durability_admits(const struct durability *durability, unsigned flags,
                        struct failure *refusal);
 
+/* The same for the disk alone, and a write that adds data if `grows`. */
+bool durability_has_disk(const struct durability *durability, bool grows, struct failure *refusal);
+
 /* How much of the log is as durable as `appendfsync` asks. */
 uint64_t durability_offset(const struct durability *durability);
 

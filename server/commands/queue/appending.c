@@ -5,6 +5,7 @@
 #include "server/commands/expiry.h"
 #include "server/commands/lookup.h"
 #include "server/commands/notify.h"
+#include "server/commands/queue/retention.h"
 #include "server/commands/stream/stream_replies.h"
 
 bool append_own_entry(struct call *call, struct slice name, const struct slice *pairs,
@@ -47,5 +48,6 @@ bool append_own_entry(struct call *call, struct slice name, const struct slice *
     }
     notify(call, EVENT_STREAM, "xadd", name);
     key_changed(call, name);
+    retention_stir(call, name, key_stream(key));
     return true;
 }

@@ -5,12 +5,16 @@
 #include "proto/printable.h"
 #include "server/commands/command.h"
 #include "server/commands/durability/durability.h"
+#include "server/commands/queue/retention.h"
+#include "server/commands/queue/scheduling.h"
 #include "server/commands/replication/replication.h"
 #include "server/commands/statistics.h"
 #include "server/storage/block_store.h"
 
 void timers_serve(struct call *call, struct key *key)
 {
+    scheduling_serve(call, key_name(key), key_stream(key));
+    retention_serve(call, key_name(key), key_stream(key));
     keyspace_update_alarm(call->keyspace, call->database, key);
 }
 
@@ -30,6 +34,12 @@ bool timers_may_write(const struct call *call, bool grows, struct failure *refus
     return replication_accepts_writes(call->services->replication, refusal) &&
            durability_admits(call->services->durability,
                              COMMAND_WRITE | (grows ? COMMAND_DENYOOM : 0), refusal);
+}
+
+bool timers_may_move_to_disk(const struct call *call, struct failure *refusal)
+{
+    return replication_accepts_writes(call->services->replication, refusal) &&
+           durability_has_disk(call->services->durability, true, refusal);
 }
 
 void timers_report(struct call *call, struct slice name, const struct failure *failure)

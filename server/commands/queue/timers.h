@@ -25,6 +25,10 @@ void timers_due_by(struct call *call, struct slice name, int64_t due_ms);
 /* Whether a client's write would be admitted now: one that adds data if `grows`. */
 bool timers_may_write(const struct call *call, bool grows, struct failure *refusal);
 
+/* The same for data that moves from RAM into a stream. `maxmemory` does not stop that, or a server
+ * that is full of schedules would stay so. */
+bool timers_may_move_to_disk(const struct call *call, struct failure *refusal);
+
 /* Keeps why a timer could not act on a key, for INFO. */
 void timers_report(struct call *call, struct slice name, const struct failure *failure);
 

@@ -1,5 +1,6 @@
 #include "server/commands/families.h"
 #include "server/commands/stream/adding.h"
+#include "server/commands/stream/configuring.h"
 #include "server/commands/stream/idempotency.h"
 #include "server/commands/stream/reading.h"
 #include "server/commands/stream/removal.h"
@@ -21,8 +22,9 @@ static const struct command commands[] = {
      COMMAND_WRITE | COMMAND_FAST,
      {1, 1, 1, KEY_ACCESS_UPDATE},
      command_xcfgset,
-     "key [IDMP-DURATION seconds] [IDMP-MAXSIZE count]",
-     "Sets how long and how many idempotent IDs a stream remembers for each producer."},
+     "key [IDMP-DURATION seconds] [IDMP-MAXSIZE count] [RETENTION milliseconds] [MAXBYTES bytes] "
+     "[ACKED|KEEPREF]",
+     "Sets what a stream remembers of idempotent IDs, and how it trims itself."},
     {"xdel",
      -3,
      COMMAND_WRITE | COMMAND_FAST,

@@ -100,71 +100,15 @@ void idempotency_record(struct call *call, struct slice key, struct stream *stre
     log_change(call, key, body);
 }
 
-struct setting {
-    const char *name;
-    const char *unit;
-    int most;
-    uint32_t *value;
-    bool given;
-};
-
-static bool parse_setting(struct call *call, struct slice text, struct setting *setting)
+void idempotency_configure(struct call *call, struct slice key, struct stream *stream,
+                           struct idmp_settings settings)
 {
-    if (setting->given) {
-        return call_error(call, "ERR %s specified multiple times", setting->name);
-    }
-    int64_t value;
-    if (!call_integer(call, text, NULL, &value)) {
-        return false;
-    }
-    if (value < 1 || value > setting->most) {
-        return call_error(call, "ERR %s must be between 1 and %d %s", setting->name, setting->most,
-                          setting->unit);
-    }
-    *setting->value = (uint32_t)value;
-    setting->given = true;
-    return true;
-}
-
-static bool parse_settings(struct call *call, struct idmp_settings *settings)
-{
-    struct setting duration = {"IDMP-DURATION", "seconds", IDMP_MOST_DURATION,
-                               &settings->duration_seconds};
-    struct setting size = {"IDMP-MAXSIZE", "entries", IDMP_MOST_SIZE, &settings->max_size};
-    if (call->count == 2) {
-        return call_error(call, "ERR At least one parameter must be specified");
-    }
-    for (size_t index = 2; index < call->count; index += 2) {
-        struct slice word = call->arguments[index];
-        struct setting *setting = slice_is(word, duration.name) ? &duration : &size;
-        if (!slice_is(word, setting->name) || index + 1 == call->count) {
-            return call_syntax_error(call);
-        }
-        if (!parse_setting(call, call->arguments[index + 1], setting)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-void command_xcfgset(struct call *call)
-{
-    struct slice key = call->arguments[1];
-    struct stream *stream;
-    if (!lookup_existing_stream(call, key, &stream)) {
-        return;
-    }
-    struct idmp_settings before = idempotency_settings(call, stream);
-    struct idmp_settings settings = before;
-    if (!parse_settings(call, &settings)) {
-        return;
-    }
-    if (!stream_idmp(stream) || !idmp_settings_equal(settings, before)) {
+    if (!stream_idmp(stream) ||
+        !idmp_settings_equal(settings, idmp_settings(stream_idmp(stream)))) {
         struct idmp *idmp = use_idmp(call, stream);
         idmp_configure(idmp, settings);
         log_change(call, key, idmp_note(idmp));
     }
-    reply_ok(call->reply);
 }
 
 void command_xidmprecord(struct call *call)

@@ -25,5 +25,8 @@ void idempotency_count_duplicate(struct call *call, struct slice key, struct str
 void idempotency_record(struct call *call, struct slice key, struct stream *stream,
                         const struct idmp_record *record);
 
-void command_xcfgset(struct call *call);
+/* Sets and logs them. Settings that differ from the stream's forget every record. */
+void idempotency_configure(struct call *call, struct slice key, struct stream *stream,
+                           struct idmp_settings settings);
+
 void command_xidmprecord(struct call *call);

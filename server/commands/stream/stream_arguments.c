@@ -2,6 +2,7 @@
 
 #include "proto/invariant.h"
 #include "server/commands/lookup.h"
+#include "server/commands/queue/retention.h"
 
 static bool invalid_id(struct call *call)
 {
@@ -213,6 +214,9 @@ bool lookup_stream(struct call *call, struct slice name, struct stream **out)
         return false;
     }
     *out = key ? key_stream(key) : NULL;
+    if (*out && stream_queue(*out) && (call->command->flags & COMMAND_WRITE)) {
+        retention_stir(call, name, *out);
+    }
     return true;
 }
 

@@ -1,5 +1,6 @@
 #include "server/data/stream/block.h"
 
+#include "proto/extremes.h"
 #include "proto/invariant.h"
 #include "proto/memory.h"
 
@@ -22,6 +23,21 @@ struct marks *marks_new(const uint64_t *words, size_t word_count)
     marks->word_count = word_count;
     memcpy(marks->words, words, word_count * sizeof *words);
     return marks;
+}
+
+uint64_t blocks_entry_bytes(const struct block *first, const struct block *end)
+{
+    uint64_t bytes = 0;
+    for (; first != end; first = first->next) {
+        bytes += first->entry_bytes;
+    }
+    return bytes;
+}
+
+/* The count may be a checkpoint's word, so it is not trusted to cover the entry. */
+static void uncount_entry(struct block *block, struct entry entry)
+{
+    block->entry_bytes -= (uint32_t)smaller(block->entry_bytes, entry_bytes(entry));
 }
 
 bool block_find_head(struct block *block, const char *bytes)
@@ -260,9 +276,12 @@ bool block_drop_first(struct page_pool *pool, struct block *block, uint32_t coun
     for (;; block->head_index++) {
         struct entry entry;
         uint32_t next = packed_read(&packed, block->head_offset, &entry);
-        if (!block_is_deleted(block, block->head_index) && count-- == 0) {
-            block->first_id = entry.id;
-            return true;
+        if (!block_is_deleted(block, block->head_index)) {
+            if (count-- == 0) {
+                block->first_id = entry.id;
+                return true;
+            }
+            uncount_entry(block, entry);
         }
         block->head_offset = next;
     }
@@ -281,7 +300,7 @@ static void mark_deleted(struct block *block, uint32_t index)
 }
 
 void block_delete(struct page_pool *pool, struct block *block, struct place place,
-                  struct stream_id id)
+                  const struct entry *deleted)
 {
     if (place.index == block->head_index) {
         block_drop_first(pool, block, 1);
@@ -289,7 +308,8 @@ void block_delete(struct page_pool *pool, struct block *block, struct place plac
     }
     mark_deleted(block, place.index);
     radix_lighten(&block->leaf, 1);
-    if (stream_id_equal(id, block->last_id)) {
+    uncount_entry(block, *deleted);
+    if (stream_id_equal(deleted->id, block->last_id)) {
         struct packed packed = block_open(pool, block);
         INVARIANT(packed.bytes);
         while (block_is_deleted(block, place.index)) {

@@ -34,10 +34,12 @@ struct block {
     };
     struct marks *deleted; /* NULL until an entry after the head is deleted. */
     uint32_t size;
-    uint32_t head_offset; /* Of the first live entry. 0 until a restored block is first opened. */
+    uint32_t entry_bytes; /* Of the live entries, as stream_bytes() counts. */
+    /* Of the first live entry. 0 until a restored block is first opened. */
+    uint32_t head_offset : 31;
+    bool is_paged : 1;
     uint16_t head_index;
     uint16_t count; /* Of the entries in the bytes. */
-    bool is_paged;
 };
 
 static inline uint32_t block_live(const struct block *block)
@@ -73,6 +75,9 @@ static inline bool block_is_deleted(const struct block *block, uint32_t index)
     return marks && index / 64 < marks->word_count && marks->words[index / 64] >> index % 64 & 1;
 }
 
+/* Of the blocks from `first` to just before `end`, or with NULL to the last. */
+uint64_t blocks_entry_bytes(const struct block *first, const struct block *end);
+
 /* The way to the bytes of a sealed block. They are NULL if they cannot be read, and the pool then
  * has the failure. The functions below that take a pool treat such a block as empty. */
 struct packed block_open(struct page_pool *pool, const struct block *block);
@@ -93,7 +98,8 @@ struct block *block_new(const struct packed_plan *plan, struct stream_id id, siz
 struct block *block_copy(const struct block *block);
 void block_free(struct page_pool *pool, struct block *block);
 
-/* These two are for a block that is not sealed. The caller makes room before it appends. */
+/* These two are for a block that is not sealed. The caller makes room before it appends, and
+ * then counts `entry_bytes`, as it does for a new block. */
 void block_set_capacity(struct block *block, size_t capacity);
 void block_append(struct block *block, const struct packed_plan *plan, struct stream_id id);
 
@@ -111,4 +117,4 @@ uint32_t block_count_before(struct page_pool *pool, const struct block *block, s
 /* Both must leave a live entry. The second follows block_find(). */
 bool block_drop_first(struct page_pool *pool, struct block *block, uint32_t count);
 void block_delete(struct page_pool *pool, struct block *block, struct place place,
-                  struct stream_id id);
+                  const struct entry *deleted);

@@ -19,3 +19,28 @@ static inline void entry_next_pair(struct entry *entry, struct slice *field, str
     *field = varint_take_string(&entry->fields);
     *value = varint_take_string(&entry->values);
 }
+
+enum {
+    ENTRY_ID_BYTES = 16
+};
+
+/* What an entry counts for in stream_bytes(). `pairs` is field, value, ... */
+static inline size_t pairs_entry_bytes(const struct slice *pairs, size_t pair_count)
+{
+    size_t bytes = ENTRY_ID_BYTES;
+    for (size_t index = 0; index < 2 * pair_count; index++) {
+        bytes += pairs[index].length;
+    }
+    return bytes;
+}
+
+static inline size_t entry_bytes(struct entry entry)
+{
+    size_t bytes = ENTRY_ID_BYTES;
+    for (size_t index = 0; index < entry.pair_count; index++) {
+        struct slice pair[2];
+        entry_next_pair(&entry, &pair[0], &pair[1]);
+        bytes += pair[0].length + pair[1].length;
+    }
+    return bytes;
+}

@@ -75,6 +75,26 @@ struct radix_leaf radix_leaf_make(struct stream_id key)
     return (struct radix_leaf){.node.bit = KEY_BITS, .key = key};
 }
 
+/* No key of the tree agrees with the new leaf's for longer than that of `nearest` does. */
+static void attach(struct radix_tree *tree, struct radix_leaf *nearest, struct radix_leaf *leaf)
+{
+    unsigned bit = first_difference(nearest->key, leaf->key);
+    INVARIANT(bit < KEY_BITS);
+    struct radix_node *sibling = subtree_sharing(nearest, bit);
+
+    struct radix_branch *branch = memory_allocate(sizeof *branch);
+    *branch = (struct radix_branch){.node = {.weight = sibling->weight, .bit = bit},
+                                    .children = {sibling, sibling},
+                                    .leaf_count = leaves_below(sibling)};
+    branch->children[bit_of(leaf->key, bit)] = &leaf->node;
+    replace(tree, sibling, &branch->node);
+    sibling->parent = leaf->node.parent = branch;
+    for (; branch; branch = branch->node.parent) {
+        branch->node.weight += leaf->node.weight;
+        branch->leaf_count++;
+    }
+}
+
 void radix_append(struct radix_tree *tree, struct radix_leaf *leaf)
 {
     if (!tree->root) {
@@ -83,19 +103,20 @@ void radix_append(struct radix_tree *tree, struct radix_leaf *leaf)
     }
     struct radix_leaf *last = last_below(tree->root);
     INVARIANT(stream_id_less(last->key, leaf->key));
-    unsigned bit = first_difference(last->key, leaf->key);
-    struct radix_node *sibling = subtree_sharing(last, bit);
+    attach(tree, last, leaf);
+}
 
-    struct radix_branch *branch = memory_allocate(sizeof *branch);
-    *branch = (struct radix_branch){.node = {.weight = sibling->weight, .bit = bit},
-                                    .children = {sibling, &leaf->node},
-                                    .leaf_count = leaves_below(sibling)};
-    replace(tree, sibling, &branch->node);
-    sibling->parent = leaf->node.parent = branch;
-    for (; branch; branch = branch->node.parent) {
-        branch->node.weight += leaf->node.weight;
-        branch->leaf_count++;
+void radix_insert(struct radix_tree *tree, struct radix_leaf *leaf)
+{
+    struct radix_node *node = tree->root;
+    if (!node) {
+        tree->root = &leaf->node;
+        return;
     }
+    while (node->bit != KEY_BITS) {
+        node = as_branch(node)->children[bit_of(leaf->key, node->bit)];
+    }
+    attach(tree, as_leaf(node), leaf);
 }
 
 void radix_remove(struct radix_tree *tree, struct radix_leaf *leaf)

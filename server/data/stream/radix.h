@@ -25,6 +25,9 @@ struct radix_leaf radix_leaf_make(struct stream_id key);
 
 /* The leaf's key must exceed every key in the tree. */
 void radix_append(struct radix_tree *tree, struct radix_leaf *leaf);
+
+/* The leaf's key must not be in the tree. */
+void radix_insert(struct radix_tree *tree, struct radix_leaf *leaf);
 void radix_remove(struct radix_tree *tree, struct radix_leaf *leaf);
 
 /* Cuts off the leaves before `leaf`, or with NULL all, in logarithmic time, and returns how many

@@ -18,6 +18,13 @@ static bool is_tail(const struct stream *stream, const struct block *block)
     return block == stream->last && stream->tail_capacity;
 }
 
+static void count_bytes(struct stream *stream, uint64_t added, uint64_t removed)
+{
+    if (stream_counts_bytes(stream)) {
+        stream->queue->bytes += added - removed;
+    }
+}
+
 void stream_link_block(struct stream *stream, struct block *block, size_t capacity)
 {
     block->previous = stream->last;
@@ -26,6 +33,7 @@ void stream_link_block(struct stream *stream, struct block *block, size_t capaci
     stream->tail_capacity = (uint32_t)capacity;
     stream->block_count++;
     stream->length += block_live(block);
+    count_bytes(stream, block->entry_bytes, 0);
 }
 
 void stream_seal_tail(struct stream *stream)
@@ -57,6 +65,7 @@ static void announce_sealed(const struct stream *stream)
 void stream_remove_block(struct stream *stream, struct block *block)
 {
     stream->length -= block_live(block);
+    count_bytes(stream, 0, block->entry_bytes);
     stream->block_count--;
     if (is_tail(stream, block)) {
         stream->tail_capacity = 0;
@@ -133,6 +142,10 @@ struct stream *stream_copy(const struct stream *stream)
     copy->max_deleted_id = stream->max_deleted_id;
     copy->groups = groups_copy(stream->groups);
     copy->idmp = stream->idmp ? idmp_copy(stream->idmp) : NULL;
+    if (stream->queue) {
+        stream_use_queue(copy)->schedules = schedules_copy(&stream->queue->schedules);
+        stream_set_retention(copy, stream->queue->retention);
+    }
     return copy;
 }
 
@@ -143,6 +156,7 @@ void stream_free(struct stream *stream)
     }
     stream_discard_blocks(stream->pool, stream->first);
     stream_discard_groups(stream->pool, stream->groups);
+    stream_discard_queue(stream->pool, stream->queue);
     idmp_free(stream->idmp);
     memory_free(stream);
 }
@@ -281,7 +295,8 @@ static bool append_to_tail(struct stream *stream, struct stream_id id, const str
     packed_plan(&packed, id, pairs, pair_count, &plan);
     size_t size = tail->size + plan.size;
     uint64_t most_bytes = within(limits.bytes, ENTRY_MOST_BYTES);
-    if (size > most_bytes) {
+    size_t bytes = pairs_entry_bytes(pairs, pair_count);
+    if (size > most_bytes || tail->entry_bytes + bytes > UINT32_MAX) {
         return false;
     }
     if (size > stream->tail_capacity) {
@@ -289,6 +304,8 @@ static bool append_to_tail(struct stream *stream, struct stream_id id, const str
         block_set_capacity(tail, stream->tail_capacity);
     }
     block_append(tail, &plan, id);
+    tail->entry_bytes += (uint32_t)bytes;
+    count_bytes(stream, bytes, 0);
     stream->length++;
     return true;
 }
@@ -306,7 +323,9 @@ void stream_append(struct stream *stream, struct stream_id id, const struct slic
         expected = limits.bytes && expected > limits.bytes ? limits.bytes : expected;
         expected = expected <= MOST_ROOM_AHEAD ? expected : 0;
         size_t capacity = expected > plan.size ? expected : plan.size;
-        stream_link_block(stream, block_new(&plan, id, capacity), capacity);
+        struct block *block = block_new(&plan, id, capacity);
+        block->entry_bytes = (uint32_t)pairs_entry_bytes(pairs, pair_count);
+        stream_link_block(stream, block, capacity);
         announce_sealed(stream);
     }
     stream->last_id = id;
@@ -340,7 +359,9 @@ bool stream_delete(struct stream *stream, struct stream_id id)
     if (block_live(block) == 1) {
         stream_remove_block(stream, block);
     } else {
-        block_delete(stream->pool, block, place, id);
+        uint32_t bytes_before = block->entry_bytes;
+        block_delete(stream->pool, block, place, &entry);
+        count_bytes(stream, block->entry_bytes, bytes_before);
         stream->length--;
         if (!is_tail(stream, block)) {
             block_shed_deleted(stream->pool, block);
@@ -460,6 +481,9 @@ static void drop_blocks_before(struct stream *stream, struct block *kept)
 {
     struct block *first = stream->first;
     stream->length -= stream_entries_before(stream, kept);
+    if (stream_counts_bytes(stream)) {
+        stream->queue->bytes -= blocks_entry_bytes(first, kept);
+    }
     size_t count =
         radix_cut_before(&stream->sealed, kept && !is_tail(stream, kept) ? &kept->leaf : NULL);
     if (kept) {
@@ -483,8 +507,12 @@ void stream_drop_first(struct stream *stream, uint64_t count)
     if (kept != stream->first) {
         drop_blocks_before(stream, kept);
     }
-    if (kept && stream->length > length &&
-        block_drop_first(stream->pool, kept, (uint32_t)(stream->length - length))) {
+    if (!kept || stream->length == length) {
+        return;
+    }
+    uint32_t bytes_before = kept->entry_bytes;
+    if (block_drop_first(stream->pool, kept, (uint32_t)(stream->length - length))) {
         stream->length = length;
+        count_bytes(stream, kept->entry_bytes, bytes_before);
     }
 }

@@ -10,6 +10,7 @@ void stream_each_block(const struct stream *stream, block_visitor *visit, void *
             .span = block_span(block),
             .count = block->count,
             .head = block->head_index,
+            .entry_bytes = block->entry_bytes,
             .deleted = block->deleted ? block->deleted->words : NULL,
             .deleted_words = block->deleted ? block->deleted->word_count : 0,
             .is_tail = !block->next && stream->tail_capacity,
@@ -61,6 +62,7 @@ bool stream_restore_block(struct stream *stream, const struct block_image *image
         .is_paged = image->page != NULL,
     };
     block->leaf.node.weight = live;
+    block->entry_bytes = image->entry_bytes ? image->entry_bytes : block->size;
     if (image->page) {
         block->page = page_retain(image->page);
     } else {

@@ -38,6 +38,9 @@ size_t stream_memory(const struct stream *stream, size_t samples)
     size_t bytes = memory_size(stream) + blocks_memory(stream, samples) +
                    stream_usage(stream).tree_nodes * TREE_NODE_BYTES +
                    groups_memory(stream->groups);
+    if (stream->queue) {
+        bytes += memory_size(stream->queue) + stream->queue->schedules.memory;
+    }
     if (stream->idmp) {
         bytes +=
             (idmp_producer_count(stream->idmp) + idmp_record_count(stream->idmp)) * IDMP_ITEM_BYTES;

@@ -3,6 +3,7 @@
 #include "proto/memory.h"
 #include "proto/printable.h"
 #include "server/data/group/groups.h"
+#include "server/data/stream/queue_notes.h"
 #include "server/data/stream/stream.h"
 
 enum {
@@ -17,8 +18,9 @@ struct writer {
     struct buffer payload;
 };
 
-static void write_note(struct writer *writer, Weir__Note *note)
+static void write_note(void *context, Weir__Note *note)
 {
+    struct writer *writer = context;
     note->key = note_bytes(writer->key);
     writer->payload.length = 0;
     note_encode(note, &writer->payload);
@@ -125,6 +127,7 @@ void stream_notes_each(const struct stream *stream, struct slice key, note_visit
             write_released(&writer, groups_at(groups, index));
         }
     }
+    queue_notes_each(stream, write_note, &writer);
     buffer_free(&writer.payload);
 }
 
@@ -178,6 +181,10 @@ bool stream_note_apply(struct stream *stream, const Weir__Note *note, struct fai
         return apply_idmp(stream, note->idmp, failure);
     case WEIR__NOTE__BODY_RELEASED:
         return apply_released(stream, note->released, failure);
+    case WEIR__NOTE__BODY_SCHEDULES:
+        return schedules_note_apply(stream, note->schedules, failure);
+    case WEIR__NOTE__BODY_RETENTION:
+        return retention_note_apply(stream, note->retention, failure);
     default:
         return fail(failure, "the note is not about a stream");
     }

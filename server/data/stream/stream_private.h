@@ -2,7 +2,7 @@
 #pragma once
 
 #include "server/data/stream/block.h"
-#include "server/data/stream/stream.h"
+#include "server/data/stream/stream_queue.h"
 
 /* Every block is in the list. The last may be the tail, which takes new entries and is not in the
  * tree, so an append updates no branch and a small stream has no tree. The others are sealed. */
@@ -19,7 +19,14 @@ struct stream {
     struct radix_tree sealed;
     struct stream_id max_deleted_id;
     struct groups *groups;
+    struct stream_queue *queue;
 };
+
+/* Only a stream with a limit on its bytes keeps their total. */
+static inline bool stream_counts_bytes(const struct stream *stream)
+{
+    return stream->queue && stream->queue->retention.max_bytes;
+}
 
 /* Adds a block at the end, as the tail. The one before it must be sealed. */
 void stream_link_block(struct stream *stream, struct block *block, size_t capacity);
@@ -38,6 +45,7 @@ struct block *stream_block_at(const struct stream *stream, uint64_t rank);
 /* With NULL, all of them. */
 uint64_t stream_entries_before(const struct stream *stream, const struct block *block);
 
-/* Both free what is cut off from its stream: later, if it is large and the pool allows it. */
+/* These free what is cut off from its stream: later, if it is large and the pool allows it. */
 void stream_discard_blocks(struct page_pool *pool, struct block *first);
 void stream_discard_groups(struct page_pool *pool, struct groups *groups);
+void stream_discard_queue(struct page_pool *pool, struct stream_queue *queue);

@@ -5,7 +5,8 @@
 #include "server/data/stream/stream_private.h"
 
 enum {
-    /* So few blocks, or chunks of pending entries, are not worth a place in the queue. */
+    /* So few blocks, or chunks of pending entries or of schedules, are not worth a place in the
+     * queue. */
     MOST_FREED_AT_ONCE = 64,
     MOST_REMAINS = 1024,
 };
@@ -14,6 +15,7 @@ struct remains {
     struct list link;
     struct block *first; /* The blocks still hang in the branches that were cut off with them. */
     struct groups *groups;
+    struct stream_queue *queue;
 };
 
 static bool free_some(struct page_pool *pool, struct remains *remains, size_t *budget)
@@ -24,7 +26,11 @@ static bool free_some(struct page_pool *pool, struct remains *remains, size_t *b
         radix_remove(&(struct radix_tree){0}, &block->leaf);
         block_free(pool, block);
     }
-    return !remains->first && groups_free_some(remains->groups, budget);
+    if (remains->queue && schedules_free_some(&remains->queue->schedules, budget)) {
+        memory_free(remains->queue);
+        remains->queue = NULL;
+    }
+    return !remains->first && !remains->queue && groups_free_some(remains->groups, budget);
 }
 
 static void discard(struct page_pool *pool, struct remains remains)
@@ -48,6 +54,11 @@ void stream_discard_blocks(struct page_pool *pool, struct block *first)
 void stream_discard_groups(struct page_pool *pool, struct groups *groups)
 {
     discard(pool, (struct remains){.groups = groups});
+}
+
+void stream_discard_queue(struct page_pool *pool, struct stream_queue *queue)
+{
+    discard(pool, (struct remains){.queue = queue});
 }
 
 bool stream_reap(struct page_pool *pool, size_t budget)

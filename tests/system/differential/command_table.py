@@ -23,6 +23,8 @@ _MOVED = {"sort": "list", "sort_ro": "list"}
 # A command's name, and one of its keywords or "" for the command itself.
 Feature = tuple[str, str]
 
+_OWN_OPTIONS = {("xcfgset", word) for word in ("RETENTION", "MAXBYTES", "ACKED", "KEEPREF")}
+
 
 def _offered(node: Node, groups: Collection[bytes] = ()) -> set[Feature]:
     """Of the commands in `groups`, or of all that read or write data."""
@@ -45,7 +47,7 @@ def features_required(weir: Node, reference: Node) -> set[Feature]:
     own = _offered(weir) - _offered(weir, [topic.name.encode() for topic in TOPICS])
     whole_families = _offered(reference, _WHOLE_GROUPS)
     options = {feature for feature in _offered(reference) if (feature[0], "") in own}
-    return own | whole_families | options
+    return (own - _OWN_OPTIONS) | whole_families | options
 
 
 def features_of_topic(topic: Topic, reference: Node) -> set[Feature]:

@@ -1,0 +1,64 @@
+/* What a stream has beyond Redis's: schedules, and a rule for trimming itself. */
+#pragma once
+
+#include "server/data/stream/schedules.h"
+#include "server/data/stream/stream.h"
+
+#define RETENTION_LONGEST_MS ((INT64_C(1) << 48) - 1)
+
+/* 0 is no limit. */
+struct retention {
+    uint64_t max_age_ms;
+    uint64_t max_bytes; /* Of stream_bytes(). */
+    bool only_acknowledged;
+};
+
+static inline bool retention_has_limit(const struct retention *retention)
+{
+    return retention->max_age_ms || retention->max_bytes;
+}
+
+struct stream_queue {
+    struct schedules schedules;
+    struct retention retention; /* Set it with stream_set_retention(). */
+    /* The timers' own, which neither a note nor a copy carries. 0 is at once. */
+    int64_t fire_from_ms;
+    int64_t trim_at_ms;
+    bool has_asked_for_block;
+    /* Private: stream_bytes(), while there is a limit on it. */
+    uint64_t bytes;
+};
+
+/* NULL until stream_use_queue(). */
+struct stream_queue *stream_queue(const struct stream *stream);
+struct stream_queue *stream_use_queue(struct stream *stream);
+
+struct retention stream_retention(const struct stream *stream);
+void stream_set_retention(struct stream *stream, struct retention retention);
+
+/* The lengths of the fields and values of its entries, and 16 for each ID. How they are packed
+ * makes no difference, so all nodes agree. Without a limit on it, this walks the index. */
+uint64_t stream_bytes(const struct stream *stream);
+
+/* Which of the oldest entries a stream's retention takes at some moment. It never takes one from
+ * behind another that stays. Void once the stream or its groups change. */
+struct retention_cut {
+    const struct stream *stream;
+    uint64_t too_old_below_ms;
+    uint64_t excess_bytes;
+    struct stream_id highest; /* The groups hold all that is above it. */
+};
+
+/* The stream must have a retention. */
+struct retention_cut retention_cut(const struct stream *stream, int64_t now_ms);
+
+/* From the index alone: whether it takes any entry, and how many go with the blocks that it takes
+ * whole, up to `most_blocks` of them. */
+bool retention_takes_any(const struct retention_cut *cut);
+uint64_t retention_count_whole_blocks(const struct retention_cut *cut, size_t most_blocks);
+
+/* Reads the first block, and says how many of its entries go. */
+uint64_t retention_count_in_first_block(const struct retention_cut *cut);
+
+/* When it takes nothing: the time at which it will, if nothing changes, or NEVER_DUE. */
+int64_t retention_next_time(const struct retention_cut *cut);
