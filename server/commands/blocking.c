@@ -49,6 +49,8 @@ struct place {
 struct waiter {
     struct suspension suspension;
     struct buffer request;
+    struct slice reader; /* Its bytes follow the places. */
+    reader_callback *gave_up;
     bool always_tried;
     bool blocked_again;
     size_t place_count;
@@ -188,6 +190,22 @@ void blocking_database_ready(struct blocking *blocking, unsigned database)
     table_each(&blocking->databases[database], mark_ready, blocking);
 }
 
+void blocking_each_reader(const struct blocking *blocking, unsigned database, struct slice key,
+                          struct slice queue, reader_visitor *visit, void *context)
+{
+    struct table_node *node = table_find(&blocking->databases[database], key);
+    if (node) {
+        node = table_find(&CONTAINER_OF(node, struct waited_key, node)->queues_by_name, queue);
+    }
+    if (!node) {
+        return;
+    }
+    struct list *places = &CONTAINER_OF(node, struct queue, node)->places;
+    LIST_FOR_EACH (item, places) {
+        visit(context, CONTAINER_OF(item, struct place, link)->waiter->reader);
+    }
+}
+
 static void time_out(struct suspension *suspension, struct reply *reply)
 {
     (void)suspension;
@@ -208,6 +226,10 @@ static void release(struct suspension *suspension)
     for (size_t index = 0; index < waiter->place_count; index++) {
         struct place *place = &waiter->places[index];
         struct waited_key *key = place->queue->key;
+        if (waiter->gave_up) {
+            waiter->gave_up(suspension->client->services, key->database, key_name_of(&key->node),
+                            queue_name_of(&place->queue->node), waiter->reader);
+        }
         list_remove(&place->link);
         place->queue->always_tried_count -= waiter->always_tried;
         if (!key->being_served) {
@@ -234,8 +256,13 @@ static void join(struct waiter *waiter, struct queue *queue)
 static void add_waiter(struct call *call, const struct block_request *request)
 {
     static const struct suspension_kind kind = {time_out, remind, release};
-    struct waiter *waiter =
-        memory_zeroed(1, sizeof *waiter + request->key_count * sizeof(struct place));
+    size_t size = sizeof(struct waiter) + request->key_count * sizeof(struct place);
+    struct waiter *waiter = memory_zeroed(1, size + request->reader.length);
+    if (request->reader.length) {
+        memcpy((char *)waiter + size, request->reader.data, request->reader.length);
+    }
+    waiter->reader = (struct slice){(char *)waiter + size, request->reader.length};
+    waiter->gave_up = request->gave_up;
     waiter->always_tried =
         request->sees_more || (!request->queue.data && request->pops == POPS_NOTHING);
     if (request->arguments) {
@@ -297,6 +324,7 @@ static bool try_waiter(struct blocking *blocking, struct waiter *waiter)
     if (waiter->blocked_again) {
         return false;
     }
+    waiter->gave_up = NULL;
     suspension_end(&waiter->suspension);
     return true;
 }

@@ -4,12 +4,19 @@
 #include "server/commands/call.h"
 #include "server/data/key_type.h"
 
+typedef void reader_callback(struct services *services, unsigned database, struct slice key,
+                             struct slice queue, struct slice reader);
+
 struct block_request {
     const struct slice *keys;
     size_t key_count;
     /* Waiters that compete for the same items name the same queue, as the readers of one group do.
      * When one of them finds nothing, those behind it are not tried. With NULL data, all are. */
     struct slice queue;
+    /* Optional: who waits in that queue, and what to call for each key if the wait ends unserved.
+     */
+    struct slice reader;
+    reader_callback *gave_up;
     bool sees_more; /* It may find what those ahead of it did not, so it is always tried. */
     /* For pops, instead of a queue: the type of collection awaited. Such waiters compete, and sleep
      * on while a key is missing or of another type. */

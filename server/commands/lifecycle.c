@@ -87,6 +87,7 @@ bool services_start(struct services *services, struct failure *failure)
     command_table_reset_counters(services->commands);
     saving_forget_changes(services->saving);
     clock_refresh(&services->clock);
+    services->takes_writes_since_ms = clock_unix_ms(&services->clock);
     if (services->member) {
         services->sentinel = sentinel_new(services);
     } else {
@@ -124,6 +125,9 @@ int64_t services_turn(struct services *services)
     services->statistics->turns++;
     clock_refresh(&services->clock);
     services->turn_began_ms = clock_monotonic_ms(&services->clock);
+    if (replication_is_replica(replication) || pause_mode(services->pause) != PAUSE_NONE) {
+        services->takes_writes_since_ms = clock_unix_ms(&services->clock);
+    }
     scripts_turn(services->scripts);
     network_deliver(services->network);
 

@@ -32,6 +32,8 @@ struct services {
     int64_t started_ms; /* Monotonic. */
     int64_t turn_began_ms;
     int64_t next_tick_ms;
+    /* Unix time: when it started, or was last a replica or paused. */
+    int64_t takes_writes_since_ms;
     bool sweep_is_due;
     bool is_busy; /* Input is being served in the middle of a script (script/busy.c). */
     bool failed;

@@ -35,6 +35,7 @@ struct queue_statistics {
     uint64_t dead_lettered;
     uint64_t consumers_removed;
     uint64_t dead_letter_failures;
+    uint64_t pending_dropped; /* Their entries were gone from the stream. */
     uint64_t schedules_fired;
     uint64_t entries_trimmed;
     struct failure last_error;

@@ -17,10 +17,15 @@ OWN_COMMANDS = (
     "QUORUM",
     "SENTINEL",
     "XQUEUEINFO",
+    "XREDRIVE",
     "XSCHEDULE",
     "XSCHEDULED",
     "XUNSCHEDULE",
 )
+
+# Nor these: a subcommand, and an option of a command that it has.
+OWN_SUBCOMMANDS = ("xgroup|config",)
+OWN_OPTIONS = {"xgroup|delconsumer": "RELEASE"}
 
 _TITLES = {
     "stream": "Streams",
@@ -85,6 +90,10 @@ class Row:
     def runs(self) -> bool:
         """XGROUP only holds subcommands, while COMMAND also runs alone."""
         return not self.has_subcommands or self.arity == -1
+
+
+def is_own(row: Row) -> bool:
+    return row.words[0] in OWN_COMMANDS or "|".join(row.words).lower() in OWN_SUBCOMMANDS
 
 
 def read_table(connection: Connection) -> dict[str, Row]:

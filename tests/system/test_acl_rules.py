@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from commands_page import OWN_COMMANDS, Row, read_table
+from commands_page import Row, is_own, read_table
 from harness import REDIS_88, Connection, Node, Reply, Servers, as_dict, is_error
 
 Pair = tuple[Connection, Connection]
@@ -128,7 +128,7 @@ def random_rules(generator: random.Random, rows: list[Row], categories: list[str
 
 def test_random_rules_judge_random_requests_alike(nodes: tuple[Node, Node], pair: Pair) -> None:
     table = read_table(nodes[0].connect(3))
-    rows = [row for row in table.values() if row.runs and row.words[0] not in OWN_COMMANDS]
+    rows = [row for row in table.values() if row.runs and not is_own(row)]
     categories = [name.decode() for name in nodes[1].call("ACL", "CAT")]
     generator = random.Random(1)
     wrong, outcomes = {}, set()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import pytest
 
 import commands_page
-from commands_page import OWN_COMMANDS, Row, read_table
+from commands_page import OWN_OPTIONS, Row, is_own, read_table
 from harness import REDIS_88, Connection, Error, Node, Reply, Servers, as_dict, is_error
 
 # Weir does not keep these as flags of a command.
@@ -38,7 +38,7 @@ def reference_table(reference: Node) -> Table:
 
 def of_a_plain_node(table: Table) -> Table:
     """Without Weir's own commands, which a Redis server lacks."""
-    return {name: row for name, row in table.items() if row.words[0] not in OWN_COMMANDS}
+    return {name: row for name, row in table.items() if not is_own(row)}
 
 
 def disagreements(ours: Table, theirs: Table, trait: Callable[[Row], object]) -> dict[str, object]:
@@ -49,6 +49,11 @@ def disagreements(ours: Table, theirs: Table, trait: Callable[[Row], object]) ->
     }
 
 
+def least_arity(row: Row) -> int:
+    """An option of Weir's own makes a fixed arity open."""
+    return abs(row.arity) if "|".join(row.words).lower() in OWN_OPTIONS else row.arity
+
+
 def test_every_row_is_a_command_of_redis(table: Table, reference_table: Table) -> None:
     names = of_a_plain_node(table).keys()
     assert {"xadd", "xgroup|create", "command|docs"} <= names <= reference_table.keys()
@@ -57,7 +62,7 @@ def test_every_row_is_a_command_of_redis(table: Table, reference_table: Table) -
 @pytest.mark.parametrize(
     "trait",
     [
-        pytest.param(lambda row: row.arity, id="arity"),
+        pytest.param(least_arity, id="arity"),
         pytest.param(lambda row: row.flags - FLAGS_LEFT_OUT, id="flags"),
         pytest.param(lambda row: row.key_positions, id="key positions"),
         pytest.param(lambda row: row.categories, id="categories"),

@@ -1,5 +1,5 @@
 #include "proto/memory.h"
-#include "server/data/group/groups.h"
+#include "server/data/group/policy.h"
 #include "tests/unit/unit.h"
 
 enum {
@@ -19,6 +19,7 @@ struct row {
 struct model {
     struct row rows[MODEL_IDS];
     int64_t next_release;
+    struct policy_settings settings;
     struct random random;
     struct groups *groups;
     struct group *group;
@@ -106,6 +107,49 @@ static void check_by_age(struct model *model, int64_t latest_ms)
     REQUIRE(count == check_walk(model, 0, MODEL_IDS - 1, latest_ms, RELEASED));
 }
 
+/* For a backoff that doubles. */
+static int64_t due_time(const struct model *model, size_t index, enum due_kind kind)
+{
+    const struct row *row = &model->rows[index];
+    const struct timeout_settings *settings = &model->settings.timeouts;
+    bool spent = row->deliveries >= (uint64_t)settings->max_deliveries;
+    if (!row->pending || !model->group->policy || spent != (kind == DUE_SPENT)) {
+        return NEVER_DUE;
+    }
+    if (row->owner == RELEASED) {
+        return row->time_ms;
+    }
+    int64_t timeout_ms = settings->ack_timeout_ms;
+    for (uint64_t delivery = 1; delivery < row->deliveries && timeout_ms < settings->backoff_max_ms;
+         delivery++) {
+        timeout_ms *= 2;
+    }
+    return row->time_ms +
+           (timeout_ms < settings->backoff_max_ms ? timeout_ms : settings->backoff_max_ms);
+}
+
+static void check_by_due_time(struct model *model, enum due_kind kind, int64_t now_ms)
+{
+    const struct pending_list *list = &model->group->pending;
+    size_t left = 0;
+    int64_t earliest_ms = NEVER_DUE;
+    for (size_t index = 0; index < MODEL_IDS; index++) {
+        int64_t due_ms = due_time(model, index, kind);
+        left += due_ms <= now_ms;
+        earliest_ms = due_ms < earliest_ms ? due_ms : earliest_ms;
+    }
+    int64_t found_ms = pending_earliest_due(list, kind);
+    REQUIRE(earliest_ms < 0 ? found_ms < 0 : found_ms == earliest_ms);
+    struct pending_by_age walk = pending_by_due_time(list, kind, now_ms);
+    for (struct pending_entry entry; pending_next_by_age(&walk, &entry); left--) {
+        int64_t due_ms = due_time(model, index_of(entry.id), kind);
+        REQUIRE(due_ms >= earliest_ms && due_ms <= now_ms);
+        earliest_ms = due_ms;
+    }
+    pending_close_by_age(&walk);
+    REQUIRE(left == 0);
+}
+
 static size_t below(struct model *model, size_t bound)
 {
     return random_below(&model->random, bound);
@@ -121,6 +165,20 @@ static void check_all(struct model *model, int owner)
     check_walk(model, below(model, MODEL_IDS), below(model, MODEL_IDS), (int64_t)below(model, 50),
                below(model, 2) ? owner : RELEASED);
     check_by_age(model, (int64_t)below(model, 50));
+    check_by_due_time(model, below(model, 2) ? DUE_AGAIN : DUE_SPENT, (int64_t)below(model, 90));
+}
+
+static void change_policy(struct model *model)
+{
+    static const int64_t limits[] = {1, 2, 3, UINT16_MAX + 1};
+    model->settings = (struct policy_settings){0};
+    if (below(model, 4)) {
+        model->settings.dead_letter = SLICE("dead");
+        model->settings.timeouts =
+            (struct timeout_settings){1 + (int64_t)below(model, 20), 2,
+                                      1 + (int64_t)below(model, 40), limits[below(model, 4)]};
+    }
+    group_configure(model->group, &model->settings);
 }
 
 /* Applies one kind of change to a run of IDs, upward or downward, with or without gaps. */
@@ -184,6 +242,8 @@ START_TEST(a_group_agrees_with_a_plain_model)
             carry_on_with_a_copy(model);
         } else if (choice < 4) {
             delete_consumer(model, owner);
+        } else if (choice < 7) {
+            change_policy(model);
         } else {
             change_run(model, owner);
         }

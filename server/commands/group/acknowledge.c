@@ -1,10 +1,13 @@
 /* How a consumer is done with an entry: XACK, XACKDEL and XNACK. */
+#include "proto/memory.h"
 #include "server/commands/effects.h"
 #include "server/commands/group/group_effects.h"
 #include "server/commands/group/handlers.h"
 #include "server/commands/lookup.h"
 #include "server/commands/notify.h"
 #include "server/commands/parking.h"
+#include "server/commands/queue/dead_letters.h"
+#include "server/commands/queue/policies.h"
 #include "server/commands/stream/stream_arguments.h"
 
 void command_xack(struct call *call)
@@ -119,6 +122,7 @@ void command_xackdel(struct call *call)
 struct release_arguments {
     bool uncount;  /* SILENT: the last delivery does not count. */
     int64_t count; /* The delivery count to set, or -1. */
+    bool fatal;
     bool force;
     const struct slice *ids;
     size_t id_count;
@@ -144,7 +148,7 @@ static bool parse_release_arguments(struct call *call, struct release_arguments 
 {
     struct slice mode = call->arguments[3];
     bool fatal = slice_is(mode, "FATAL");
-    *out = (struct release_arguments){slice_is(mode, "SILENT"), fatal ? INT64_MAX : -1};
+    *out = (struct release_arguments){slice_is(mode, "SILENT"), fatal ? INT64_MAX : -1, fatal};
     if (!fatal && !out->uncount && !slice_is(mode, "FAIL")) {
         return call_error(call, "ERR mode must be SILENT, FAIL, or FATAL");
     }
@@ -173,8 +177,9 @@ static bool parse_release_arguments(struct call *call, struct release_arguments 
     return out->id_count || call_error(call, "ERR syntax error, expected IDS keyword");
 }
 
+/* `deliveries` gets the count that a dead letter would show: FATAL's says nothing. */
 static bool release(const struct target *target, const struct release_arguments *arguments,
-                    struct stream_id id)
+                    struct stream_id id, int64_t *deliveries)
 {
     struct pending_entry pending = {0};
     if (!pending_find(&target->group->pending, id, &pending) &&
@@ -187,8 +192,57 @@ static bool release(const struct target *target, const struct release_arguments 
     } else if (arguments->uncount && count > 0) {
         count--;
     }
+    *deliveries = count == INT64_MAX ? delivery_count(&pending) : count;
     group_release(target->group, id, (uint64_t)count);
     return true;
+}
+
+/* Takes out of `ids` those that had their last delivery. Any that the dead-letter stream will not
+ * take stay released, for the timer to report and to try again. */
+static void send_spent(struct call *call, const struct target *target, struct id_list *ids,
+                       const int64_t *deliveries)
+{
+    const struct group *group = target->group;
+    struct pending_entry pending;
+    struct failure failure;
+    for (size_t index = 0; index < ids->count; index++) {
+        if (pending_find(&group->pending, ids->ids[index], &pending) &&
+            due_kind_of(&group->policy->timeouts, pending.deliveries) == DUE_SPENT &&
+            !send_dead_letter(call, target, pending.id, deliveries[index], &failure)) {
+            break;
+        }
+    }
+    size_t kept = 0;
+    for (size_t index = 0; index < ids->count; index++) {
+        if (pending_find(&group->pending, ids->ids[index], NULL)) {
+            ids->ids[kept++] = ids->ids[index];
+        }
+    }
+    ids->count = kept;
+}
+
+/* Returns how many were released or dead-lettered, and leaves the former in `ids`. */
+static size_t release_all(struct call *call, const struct target *target,
+                          struct release_arguments arguments, struct id_list *ids)
+{
+    bool sends = group_settings(target->group).dead_letter.length;
+    int64_t *deliveries = sends ? memory_zeroed(ids->count, sizeof *deliveries) : NULL;
+    if (sends && arguments.fatal) {
+        arguments.count = INT64_MAX; /* Whatever RETRYCOUNT says. */
+    }
+    size_t released = 0;
+    for (size_t index = 0; index < ids->count; index++) {
+        int64_t unused;
+        if (release(target, &arguments, ids->ids[index], sends ? &deliveries[released] : &unused)) {
+            ids->ids[released++] = ids->ids[index];
+        }
+    }
+    ids->count = released;
+    if (sends) {
+        send_spent(call, target, ids, deliveries);
+        memory_free(deliveries);
+    }
+    return released;
 }
 
 void command_xnack(struct call *call)
@@ -204,17 +258,12 @@ void command_xnack(struct call *call)
         id_list_free(&ids);
         return;
     }
-    size_t released = 0;
-    for (size_t index = 0; index < ids.count; index++) {
-        if (release(&target, &arguments, ids.ids[index])) {
-            ids.ids[released++] = ids.ids[index];
-        }
-    }
-    ids.count = released;
+    size_t released = release_all(call, &target, arguments, &ids);
     effect_released(call, &target, &ids);
     id_list_free(&ids);
     if (released) {
         key_ready(call, target.key);
+        policy_keep_time(call, &target);
     }
     reply_integer(call->reply, (int64_t)released);
 }

@@ -3,6 +3,7 @@
 #include "server/commands/group/handlers.h"
 #include "server/commands/lookup.h"
 #include "server/commands/parking.h"
+#include "server/commands/queue/policies.h"
 #include "server/commands/stream/stream_arguments.h"
 #include "server/commands/stream/stream_replies.h"
 
@@ -189,6 +190,7 @@ static void claim(struct call *call, const struct target *target,
         effect_cursor(call, target);
     }
     claim_ids(call, target, options, ids);
+    policy_keep_time(call, target);
     /* These can bring forward the time that a reader blocked with CLAIM is waiting for. */
     if (ids->count && !call->from_log && (options->force || options->time_ms < call->now_ms)) {
         key_ready(call, target->key);
@@ -299,6 +301,7 @@ void command_xautoclaim(struct call *call)
     id_list_initialize(&claimed);
     id_list_initialize(&dropped);
     struct stream_id next = run_scan(call, &target, &scan, &claimed, &dropped);
+    policy_keep_time(call, &target);
     reply_array(call->reply, 3);
     reply_id(call->reply, next);
     reply_claimed(call, &target, &claimed, scan.options.just_id);

@@ -1,8 +1,19 @@
 #include "server/commands/families.h"
 #include "server/commands/group/handlers.h"
+#include "server/commands/queue/dead_letters.h"
+#include "server/commands/queue/policies.h"
 #include "server/commands/stream/stream_arguments.h"
 
 static const struct command xgroup_subcommands[] = {
+    {"xgroup|config",
+     -4,
+     COMMAND_WRITE,
+     {2, 2, 1, KEY_ACCESS_READ | KEY_ACCESS_UPDATE, find_dead_letter_key, KEY_ACCESS_INSERT},
+     command_xgroup_config,
+     "key group [ACK-TIMEOUT ms] [BACKOFF factor max-ms] [MAX-DELIVERIES count] "
+     "[DEAD-LETTER dead-letter-key] [CONSUMER-TIMEOUT ms]",
+     "Sets or shows how a group redelivers entries, gives up on them and removes silent "
+     "consumers."},
     {"xgroup|create",
      -5,
      COMMAND_WRITE | COMMAND_DENYOOM,
@@ -18,12 +29,12 @@ static const struct command xgroup_subcommands[] = {
      "key group consumer",
      "Adds a consumer to a group."},
     {"xgroup|delconsumer",
-     5,
+     -5,
      COMMAND_WRITE,
      {2, 2, 1, KEY_ACCESS_DELETE},
      command_xgroup_delconsumer,
-     "key group consumer",
-     "Removes a consumer, and forgets the entries that it had pending."},
+     "key group consumer [RELEASE]",
+     "Removes a consumer, and forgets or releases the entries that it had pending."},
     {"xgroup|destroy",
      4,
      COMMAND_WRITE,
@@ -134,6 +145,13 @@ static const struct command commands[] = {
      "GROUP group consumer [COUNT count] [BLOCK milliseconds] [CLAIM min-idle-time] [NOACK] "
      "STREAMS key ... id ...",
      "Gives a consumer entries that its group has not delivered, or its own pending ones again."},
+    {"xredrive",
+     -4,
+     COMMAND_WRITE,
+     {1, 2, 1, KEY_ACCESS_READ | KEY_ACCESS_DELETE, NULL, KEY_ACCESS_UPDATE},
+     command_xredrive,
+     "dead-letter-key stream-key group [COUNT count] [FROM id]",
+     "Hands a group's dead letters back to it."},
     {0},
 };
 

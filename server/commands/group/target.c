@@ -18,14 +18,44 @@ bool find_target(struct call *call, struct slice key, struct slice group, struct
 
 bool require_target(struct call *call, struct target *out)
 {
-    struct slice key = call->arguments[1];
-    struct slice group = call->arguments[2];
+    return require_named_target(call, call->arguments[1], call->arguments[2], out);
+}
+
+bool require_named_target(struct call *call, struct slice key, struct slice group,
+                          struct target *out)
+{
     if (!find_target(call, key, group, out)) {
         return false;
     }
     if (!out->group) {
         call_error(call, "NOGROUP No such key '%.*s' or consumer group '%.*s'",
                    SLICE_UP_TO(key, NAME_SHOWN), SLICE_UP_TO(group, NAME_SHOWN));
+        return false;
+    }
+    return true;
+}
+
+bool require_xgroup_stream(struct call *call, struct target *out)
+{
+    if (!find_target(call, call->arguments[2], call->arguments[3], out)) {
+        return false;
+    }
+    if (!out->stream) {
+        call_error(call, "ERR The XGROUP subcommand requires the key to exist. Note that for "
+                         "CREATE you may want to use the MKSTREAM option to create an empty "
+                         "stream automatically.");
+        return false;
+    }
+    return true;
+}
+
+bool require_xgroup_group(struct call *call, struct target *out)
+{
+    if (!require_xgroup_stream(call, out)) {
+        return false;
+    }
+    if (!out->group) {
+        no_such_group(call, out->key, call->arguments[3]);
         return false;
     }
     return true;

@@ -16,6 +16,12 @@ bool find_target(struct call *call, struct slice key, struct slice group, struct
 
 /* For "COMMAND key group ...". Also replies NOGROUP and returns false if either is missing. */
 bool require_target(struct call *call, struct target *out);
+bool require_named_target(struct call *call, struct slice key, struct slice group,
+                          struct target *out);
+
+/* For "XGROUP subcommand key group ...", with its errors. The first needs only the key. */
+bool require_xgroup_stream(struct call *call, struct target *out);
+bool require_xgroup_group(struct call *call, struct target *out);
 
 /* The NOGROUP error of XGROUP and XINFO, which have found the key. Returns false. */
 bool no_such_group(struct call *call, struct slice key, struct slice group);

@@ -4,6 +4,8 @@
 #include "server/commands/group/handlers.h"
 #include "server/commands/lookup.h"
 #include "server/commands/notify.h"
+#include "server/commands/queue/policies.h"
+#include "server/commands/queue/silence.h"
 #include "server/commands/stream/stream_arguments.h"
 #include "server/commands/stream/stream_replies.h"
 
@@ -37,32 +39,6 @@ static bool parse_options(struct call *call, bool creating, struct cursor_option
     return true;
 }
 
-static bool require_stream(struct call *call, struct target *out)
-{
-    if (!find_target(call, call->arguments[2], call->arguments[3], out)) {
-        return false;
-    }
-    if (!out->stream) {
-        call_error(call, "ERR The XGROUP subcommand requires the key to exist. Note that for "
-                         "CREATE you may want to use the MKSTREAM option to create an empty "
-                         "stream automatically.");
-        return false;
-    }
-    return true;
-}
-
-static bool require_group(struct call *call, struct target *out)
-{
-    if (!require_stream(call, out)) {
-        return false;
-    }
-    if (!out->group) {
-        no_such_group(call, out->key, call->arguments[3]);
-        return false;
-    }
-    return true;
-}
-
 static bool names_last_id(const struct call *call)
 {
     return slice_equal(call->arguments[4], SLICE("$"));
@@ -91,7 +67,7 @@ void command_xgroup_create(struct call *call)
     struct target target;
     if (!parse_options(call, true, &options) ||
         !(options.make_stream ? find_target(call, call->arguments[2], name, &target)
-                              : require_stream(call, &target))) {
+                              : require_xgroup_stream(call, &target))) {
         return;
     }
     if (call->count > FIRST_OPTION + 3) {
@@ -128,7 +104,7 @@ void command_xgroup_setid(struct call *call)
 {
     struct cursor_options options;
     struct target target;
-    if (!parse_options(call, false, &options) || !require_group(call, &target)) {
+    if (!parse_options(call, false, &options) || !require_xgroup_group(call, &target)) {
         return;
     }
     if (call->count > FIRST_OPTION + 2) {
@@ -155,7 +131,7 @@ void command_xgroup_setid(struct call *call)
 void command_xgroup_destroy(struct call *call)
 {
     struct target target;
-    if (!require_stream(call, &target)) {
+    if (!require_xgroup_stream(call, &target)) {
         return;
     }
     reply_integer(call->reply, target.group != NULL);
@@ -170,12 +146,13 @@ void command_xgroup_destroy(struct call *call)
 void command_xgroup_createconsumer(struct call *call)
 {
     struct target target;
-    if (!require_group(call, &target)) {
+    if (!require_xgroup_group(call, &target)) {
         return;
     }
     bool created = group_create_consumer(target.group, call->arguments[4], call->now_ms) != NULL;
     if (created) {
         notify(call, EVENT_STREAM, "xgroup-createconsumer", target.key);
+        policy_keep_time(call, &target);
         effect_as_sent(call);
     }
     reply_integer(call->reply, created);
@@ -183,11 +160,20 @@ void command_xgroup_createconsumer(struct call *call)
 
 void command_xgroup_delconsumer(struct call *call)
 {
+    bool releases = call->count == FIRST_OPTION + 1 && slice_is(call->arguments[5], "RELEASE");
+    if (call->count > FIRST_OPTION && !releases) {
+        call_arity_error(call);
+        return;
+    }
     struct target target;
-    if (!require_group(call, &target)) {
+    if (!require_xgroup_group(call, &target)) {
         return;
     }
     struct consumer *consumer = group_find_consumer(target.group, call->arguments[4]);
+    if (consumer && releases) {
+        release_and_remove(call, &target, consumer);
+        return;
+    }
     reply_integer(call->reply, consumer ? (int64_t)consumer->pending_count : 0);
     if (consumer) {
         group_delete_consumer(target.group, consumer);

@@ -1,15 +1,21 @@
-/* XREADGROUP: new entries, idle ones with CLAIM, and a consumer's own history. */
+/* XREADGROUP: new entries, those that a policy makes due, idle ones with CLAIM,
+ * and a consumer's own history. */
 #include "proto/memory.h"
 #include "server/commands/blocking.h"
 #include "server/commands/group/group_effects.h"
 #include "server/commands/group/handlers.h"
 #include "server/commands/parking.h"
+#include "server/commands/queue/policies.h"
+#include "server/commands/queue/silence.h"
+#include "server/commands/services.h"
+#include "server/commands/statistics.h"
 #include "server/commands/stream/stream_arguments.h"
 #include "server/commands/stream/stream_replies.h"
 
 enum {
     INLINE_SOURCES = 8,
     MOST_COMPARED_SOURCES = 64,
+    MOST_DROPPED = 1024, /* Of the due entries that are gone from the stream, in one read. */
 };
 
 struct source {
@@ -144,6 +150,71 @@ static uint64_t read_idle(struct read *read, struct deliveries *deliveries)
     return count;
 }
 
+static bool has_redeliveries(const struct call *call, const struct group *group)
+{
+    return group->policy && pending_earliest_due(&group->pending, DUE_AGAIN) <= call->now_ms;
+}
+
+/* Released entries first, then the longest overdue. */
+static void find_redeliveries(const struct call *call, const struct target *target, uint64_t most,
+                              struct id_list *due, struct id_list *gone)
+{
+    struct pending_by_age walk =
+        pending_by_due_time(&target->group->pending, DUE_AGAIN, call->now_ms);
+    struct pending_entry pending;
+    while (due->count < most && gone->count < MOST_DROPPED &&
+           pending_next_by_age(&walk, &pending)) {
+        id_list_add(stream_contains(target->stream, pending.id) ? due : gone, pending.id);
+    }
+    pending_close_by_age(&walk);
+}
+
+/* What the group's policy hands out again. A NOACK reader will never acknowledge it, so reading
+ * does, as for a new entry. */
+static uint64_t read_again(const struct read *read, struct deliveries *deliveries, uint64_t most)
+{
+    struct call *call = read->call;
+    const struct target *target = deliveries->target;
+    if (!has_redeliveries(call, target->group)) {
+        return 0;
+    }
+    struct id_list due;
+    struct id_list finished;
+    id_list_initialize(&due);
+    id_list_initialize(&finished);
+    find_redeliveries(call, target, most, &due, &finished);
+    call->services->statistics->queues.pending_dropped += finished.count;
+    uint64_t count = 0;
+    for (size_t index = 0; index < due.count; index++) {
+        struct pending_entry pending;
+        struct entry entry;
+        if (!pending_find(&target->group->pending, due.ids[index], &pending) ||
+            !stream_find(target->stream, pending.id, &entry)) {
+            continue;
+        }
+        if (read->arguments.claim) {
+            reply_claimed_entry(call->reply, &entry, time_since(call, delivery_time(&pending)),
+                                delivery_count(&pending));
+        } else {
+            reply_entry(call->reply, &entry);
+        }
+        if (read->arguments.no_ack) {
+            id_list_add(&finished, pending.id);
+        } else {
+            deliver(deliveries, pending.id, one_more_delivery(&pending));
+        }
+        count++;
+    }
+    for (size_t index = 0; index < finished.count; index++) {
+        group_acknowledge(target->group, finished.ids[index]);
+    }
+    effect_acknowledged(call, target, &finished);
+    call->services->statistics->queues.redelivered += count;
+    id_list_free(&due);
+    id_list_free(&finished);
+    return count;
+}
+
 static uint64_t read_new(const struct read *read, struct deliveries *deliveries, uint64_t most)
 {
     const struct target *target = deliveries->target;
@@ -189,6 +260,7 @@ static bool serve(struct read *read, const struct source *source)
         return true;
     }
     uint64_t claimed = read->arguments.claim ? read_idle(read, &deliveries) : 0;
+    claimed += read_again(read, &deliveries, read->arguments.count - claimed);
     uint64_t fresh = read_new(read, &deliveries, read->arguments.count - claimed);
     deliveries_end(&deliveries);
     if (fresh) {
@@ -214,6 +286,13 @@ static void serve_or_block(struct read *read, const struct source *sources)
     for (size_t index = 0; index < arguments->stream_count; index++) {
         served += serve(read, &sources[index]);
     }
+    for (size_t index = 0; index < arguments->stream_count; index++) {
+        const struct target *target = &sources[index].target;
+        if (target->group->policy && !served && arguments->block) {
+            target->group->policy->wakes_readers = true;
+        }
+        policy_keep_time(call, target);
+    }
     if (served) {
         reply_insert_read_header(call->reply, position, served);
     } else if (!arguments->block) {
@@ -223,6 +302,8 @@ static void serve_or_block(struct read *read, const struct source *sources)
                              .keys = arguments->keys,
                              .key_count = arguments->stream_count,
                              .queue = arguments->group,
+                             .reader = arguments->consumer,
+                             .gave_up = reader_gave_up,
                              .sees_more = arguments->claim,
                              .timeout_ms = arguments->timeout_ms,
                              .retry_in_ms = read->next_due_in_ms,
@@ -262,6 +343,22 @@ static uint64_t need_due(const struct read *read, const struct target *target, u
     return count;
 }
 
+/* Follows find_redeliveries(). */
+static void need_redeliveries(const struct read *read, const struct target *target, uint64_t most,
+                              struct page_needs *needs)
+{
+    struct pending_by_age walk =
+        pending_by_due_time(&target->group->pending, DUE_AGAIN, read->call->now_ms);
+    struct pending_entry pending;
+    uint64_t due = 0;
+    uint64_t gone = 0;
+    while (due < most && gone < MOST_DROPPED && !needs->is_closed &&
+           pending_next_by_age(&walk, &pending)) {
+        ++*(stream_need_if_present(target->stream, pending.id, needs) ? &due : &gone);
+    }
+    pending_close_by_age(&walk);
+}
+
 /* A key that is named again is read on from where it was left. */
 static bool is_repeated(const struct source *sources, size_t index)
 {
@@ -291,6 +388,9 @@ static bool has_blocks(const struct read *read, const struct source *sources)
             most = UINT64_MAX;
         }
         uint64_t claimed = claims ? need_due(read, target, most, &needs) : 0;
+        if (has_redeliveries(read->call, target->group)) {
+            need_redeliveries(read, target, most, &needs);
+        }
         stream_need_after(target->stream, target->group->last_id, repeated ? most : most - claimed,
                           &needs);
     }

@@ -4,6 +4,7 @@
 #include "server/commands/lookup.h"
 #include "server/commands/notify.h"
 #include "server/commands/parking.h"
+#include "server/commands/queue/policies.h"
 #include "server/commands/settings.h"
 #include "server/data/key_notes.h"
 #include "server/storage/rdb_payload.h"
@@ -150,6 +151,10 @@ static void restore(struct call *call)
     int64_t expiry;
     struct key *key = parse_expiry(call, options.absolute, &expiry) ? decode_payload(call) : NULL;
     if (!key) {
+        return;
+    }
+    if (!may_adopt_policies(call, key)) {
+        key_free(key);
         return;
     }
 

@@ -3,6 +3,7 @@
 #include "server/commands/families.h"
 #include "server/commands/lookup.h"
 #include "server/commands/notify.h"
+#include "server/commands/queue/policies.h"
 #include "server/commands/scanning.h"
 #include "server/data/key_notes.h"
 
@@ -291,6 +292,9 @@ static void command_copy(struct call *call)
     bool copies = key && (!old || replace);
     if (!key) {
         notify_miss(call, call->arguments[1]);
+    }
+    if (copies && !may_adopt_policies(call, key)) {
+        return;
     }
     if (copies) {
         notify_in(call, database, EVENT_NEW, "new", name);

@@ -1,5 +1,6 @@
 /* Weir's own commands for queues. */
 #include "server/commands/families.h"
+#include "server/commands/queue/policies.h"
 #include "server/commands/queue/scheduling.h"
 #include "server/commands/stream/stream_arguments.h"
 #include "server/data/stream/stream_queue.h"
@@ -33,7 +34,7 @@ static void command_xqueueinfo(struct call *call)
     reply_number_field(reply, "acked", retention.only_acknowledged);
     reply_number_field(reply, "bytes", stream_bytes(stream));
     reply_text(reply, "groups");
-    reply_array(reply, 0);
+    reply_policies(reply, stream_groups(stream));
 }
 
 static const struct command commands[] = {

@@ -5,6 +5,7 @@
 #include "proto/printable.h"
 #include "server/commands/command.h"
 #include "server/commands/durability/durability.h"
+#include "server/commands/queue/policies.h"
 #include "server/commands/queue/retention.h"
 #include "server/commands/queue/scheduling.h"
 #include "server/commands/replication/replication.h"
@@ -14,6 +15,7 @@
 void timers_serve(struct call *call, struct key *key)
 {
     scheduling_serve(call, key_name(key), key_stream(key));
+    policies_serve(call, key);
     retention_serve(call, key_name(key), key_stream(key));
     keyspace_update_alarm(call->keyspace, call->database, key);
 }
@@ -83,10 +85,11 @@ void timers_describe(struct services *services, struct buffer *out)
                   "queue_dead_lettered:%" PRIu64 "\r\n"
                   "queue_consumers_removed:%" PRIu64 "\r\n"
                   "queue_dead_letter_failures:%" PRIu64 "\r\n"
+                  "queue_pending_dropped:%" PRIu64 "\r\n"
                   "queue_last_error:%s\r\n"
                   "queue_schedules_fired:%" PRIu64 "\r\n"
                   "queue_entries_trimmed:%" PRIu64 "\r\n",
                   queues->redelivered, queues->dead_lettered, queues->consumers_removed,
-                  queues->dead_letter_failures, queues->last_error.message, queues->schedules_fired,
-                  queues->entries_trimmed);
+                  queues->dead_letter_failures, queues->pending_dropped, queues->last_error.message,
+                  queues->schedules_fired, queues->entries_trimmed);
 }

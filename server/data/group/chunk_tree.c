@@ -1,8 +1,25 @@
 #include "server/data/group/chunk_tree.h"
 
-static struct summary summarise(const struct pending_chunk *chunk)
+static void summarise_due_times(const struct pending_list *list, const struct pending_chunk *chunk,
+                                struct summary *summary)
 {
-    struct summary summary = {.earliest_ms = INT64_MAX};
+    for (size_t index = 0; index < chunk->count; index++) {
+        const struct pending_item *item = &chunk->items[index];
+        uint64_t deliveries = item_deliveries(list, item);
+        int64_t due_ms = due_time_of(list->timeouts, item->time_ms, deliveries);
+        int64_t *earliest_ms = &summary->due_ms[due_kind_of(list->timeouts, deliveries)];
+        if (due_ms < *earliest_ms) {
+            *earliest_ms = due_ms;
+        }
+    }
+}
+
+static struct summary summarise(const struct pending_list *list, const struct pending_chunk *chunk)
+{
+    struct summary summary = {.earliest_ms = INT64_MAX, .due_ms = {NEVER_DUE, NEVER_DUE}};
+    if (list->timeouts) {
+        summarise_due_times(list, chunk, &summary);
+    }
     uint32_t marked = PENDING_ANY_OWNER;
     for (size_t index = 0; index < chunk->count; index++) {
         const struct pending_item *item = &chunk->items[index];
@@ -22,27 +39,37 @@ static void include(struct summary *whole, const struct summary *part)
     if (part->earliest_ms < whole->earliest_ms) {
         whole->earliest_ms = part->earliest_ms;
     }
+    for (size_t kind = 0; kind < DUE_KINDS; kind++) {
+        if (part->due_ms[kind] < whole->due_ms[kind]) {
+            whole->due_ms[kind] = part->due_ms[kind];
+        }
+    }
     for (size_t word = 0; word < OWNER_WORDS; word++) {
         whole->owners[word] |= part->owners[word];
     }
 }
 
-void chunk_tree_refresh(struct pending_chunk *chunk)
+static void refresh(const struct pending_list *list, struct pending_chunk *chunk)
 {
     if (!chunk || !chunk->subtree_is_stale) {
         return;
     }
     if (chunk->own_is_stale) {
-        chunk->own = summarise(chunk);
+        chunk->own = summarise(list, chunk);
     }
     chunk->subtree = chunk->own;
     for (size_t side = 0; side < 2; side++) {
         if (chunk->children[side]) {
-            chunk_tree_refresh(chunk->children[side]);
+            refresh(list, chunk->children[side]);
             include(&chunk->subtree, &chunk->children[side]->subtree);
         }
     }
     chunk->own_is_stale = chunk->subtree_is_stale = false;
+}
+
+void chunk_tree_refresh(const struct pending_list *list)
+{
+    refresh(list, list->root);
 }
 
 static void mark_to_root(struct pending_chunk *chunk)

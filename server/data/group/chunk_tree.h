@@ -19,6 +19,7 @@ struct __attribute__((packed, aligned(4))) pending_item {
 
 struct summary {
     int64_t earliest_ms;
+    int64_t due_ms[DUE_KINDS];    /* The earliest of each kind. */
     uint64_t owners[OWNER_WORDS]; /* A bit for each owner's number, modulo the bits there are. */
 };
 
@@ -56,8 +57,8 @@ static inline void chunk_changed(struct pending_chunk *chunk)
     }
 }
 
-/* Recomputes the marked summaries of a subtree. */
-void chunk_tree_refresh(struct pending_chunk *chunk);
+/* Recomputes the marked summaries. */
+void chunk_tree_refresh(const struct pending_list *list);
 
 /* `before` is NULL for the only chunk of a list. */
 void chunk_tree_insert(struct pending_list *list, struct pending_chunk *before,
@@ -72,3 +73,10 @@ size_t chunk_position(const struct pending_chunk *chunk, struct stream_id id);
 
 struct pending_entry pending_unpack(const struct pending_list *list,
                                     const struct pending_item *item);
+
+static inline uint64_t item_deliveries(const struct pending_list *list,
+                                       const struct pending_item *item)
+{
+    return item->deliveries == LARGE_COUNT ? pending_unpack(list, item).deliveries
+                                           : item->deliveries;
+}

@@ -2,6 +2,7 @@
 
 #include "proto/invariant.h"
 #include "proto/memory.h"
+#include "server/data/group/policy.h"
 
 struct groups {
     struct roster roster;
@@ -70,6 +71,7 @@ static void free_group(struct group *group)
     }
     roster_free(&group->consumers);
     pending_clear(&group->pending);
+    memory_free(group->policy);
     memory_free(group->owners);
     memory_free(group);
 }
@@ -113,7 +115,7 @@ size_t groups_memory(const struct groups *groups)
         const struct group *group = groups_at(groups, index);
         bytes += sizeof *group + group->name.length + pending_memory(&group->pending) +
                  group->consumer_bytes + group->consumers.capacity * sizeof(struct slice *) +
-                 group->owner_capacity * sizeof *group->owners;
+                 group->owner_capacity * sizeof *group->owners + policy_memory(group->policy);
     }
     return bytes;
 }
@@ -333,6 +335,8 @@ bool group_acknowledge(struct group *group, struct stream_id id)
 static void copy_group(struct groups **into, const struct group *group)
 {
     struct group *copy = groups_create(into, group->name, group->last_id, group->entries_read);
+    struct policy_settings settings = group_settings(group);
+    group_configure(copy, &settings);
     uint32_t *numbers = memory_zeroed((size_t)group->owner_capacity + 1, sizeof *numbers);
     for (size_t index = 0; index < group->consumers.count; index++) {
         const struct consumer *consumer = group_consumer_at(group, index);

@@ -33,6 +33,7 @@ struct group {
      * with group_owner() and delivery_time(). Released entries are pending too. */
     struct pending_list pending;
     size_t released_count;
+    struct policy *policy; /* NULL unless one is configured (policy.h). */
     /* Private. */
     struct roster consumers;
     struct owner_slot *owners;

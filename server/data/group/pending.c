@@ -102,7 +102,7 @@ static struct pending_chunk *add_chunk(struct pending_list *list, struct pending
                                        struct stream_id floor, size_t capacity)
 {
     /* Summarising as the list grows spares the first search from doing all of it at once. */
-    chunk_tree_refresh(list->root);
+    chunk_tree_refresh(list);
     struct pending_chunk *chunk = memory_allocate(sizeof *chunk);
     *chunk = (struct pending_chunk){
         .floor = floor,
@@ -156,6 +156,14 @@ size_t pending_memory(const struct pending_list *list)
 {
     return list->chunk_bytes +
            list->large_counts.count * (sizeof(struct large_count) + sizeof(struct table_node *));
+}
+
+void pending_set_timeouts(struct pending_list *list, const struct timeouts *timeouts)
+{
+    list->timeouts = timeouts;
+    for (struct pending_chunk *chunk = list->first; chunk; chunk = chunk->next) {
+        chunk_changed(chunk);
+    }
 }
 
 static bool holds(const struct pending_chunk *chunk, size_t position, struct stream_id id)

@@ -1,13 +1,14 @@
 /* A pending list: the IDs that a group has delivered and that nobody has acknowledged.
  *
  * Entries take 28 bytes each, in sorted chunks. The chunks form a balanced tree that knows, for
- * each subtree, its earliest time and roughly who owns its entries, so a search by age or by owner
- * passes over the rest. Searches bring those summaries up to date, which the list's constness does
- * not cover: one thread at a time. */
+ * each subtree, its earliest time, when it is first due and roughly who owns its entries, so a
+ * search by any of those passes over the rest. Searches bring those summaries up to date, which the
+ * list's constness does not cover: one thread at a time. */
 #pragma once
 
 #include <stdint.h>
 
+#include "server/data/group/timeouts.h"
 #include "server/data/stream/stream_id.h"
 #include "server/data/table.h"
 
@@ -29,8 +30,9 @@ struct pending_list {
     struct pending_chunk *root;
     struct pending_chunk *first;
     struct pending_chunk *last;
-    struct pending_chunk *thinned; /* Lost an entry last; repacked once removals move on. */
-    struct table large_counts;     /* Delivery counts that do not fit beside the time. */
+    struct pending_chunk *thinned;   /* Lost an entry last; repacked once removals move on. */
+    struct table large_counts;       /* Delivery counts that do not fit beside the time. */
+    const struct timeouts *timeouts; /* NULL if nothing is ever due. */
     struct random random;
     size_t chunk_bytes;
     uint64_t shape; /* Changes whenever entries move. */
@@ -42,6 +44,12 @@ void pending_clear(struct pending_list *list);
  * only for this and for pending_clear(). */
 bool pending_shed(struct pending_list *list, size_t *budget);
 size_t pending_memory(const struct pending_list *list);
+
+/* They are borrowed, and must not change. The next search goes over the whole list. */
+void pending_set_timeouts(struct pending_list *list, const struct timeouts *timeouts);
+
+/* NEVER_DUE if no entry of that kind will be. */
+int64_t pending_earliest_due(const struct pending_list *list, enum due_kind kind);
 
 /* `out` may be NULL. */
 bool pending_find(const struct pending_list *list, struct stream_id id, struct pending_entry *out);
@@ -91,11 +99,16 @@ struct pending_by_age {
     /* Private. A binary heap of what is left, earliest first. */
     const struct pending_list *list;
     int64_t latest_ms;
+    bool by_due_time;
+    enum due_kind kind;
     struct lead *heap;
     size_t count;
     size_t capacity;
 };
 
 struct pending_by_age pending_by_age(const struct pending_list *list, int64_t latest_ms);
+/* The same walk by due time, over the entries of one kind that are due at `now_ms`. */
+struct pending_by_age pending_by_due_time(const struct pending_list *list, enum due_kind kind,
+                                          int64_t now_ms);
 bool pending_next_by_age(struct pending_by_age *walk, struct pending_entry *out);
 void pending_close_by_age(struct pending_by_age *walk);

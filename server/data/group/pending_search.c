@@ -4,8 +4,14 @@
 
 int64_t pending_earliest_time(const struct pending_list *list)
 {
-    chunk_tree_refresh(list->root);
+    chunk_tree_refresh(list);
     return list->root->subtree.earliest_ms;
+}
+
+int64_t pending_earliest_due(const struct pending_list *list, enum due_kind kind)
+{
+    chunk_tree_refresh(list);
+    return list->root ? list->root->subtree.due_ms[kind] : NEVER_DUE;
 }
 
 static bool may_match(const struct summary *summary, const struct pending_filter *filter)
@@ -40,7 +46,7 @@ static const struct pending_chunk *next_candidate(const struct pending_walk *wal
     if (filter->owner == PENDING_ANY_OWNER && filter->latest_ms >= PENDING_TIME_MAX) {
         return walk->chunk->next;
     }
-    chunk_tree_refresh(walk->list->root);
+    chunk_tree_refresh(walk->list);
     return first_candidate(walk->list->root, walk->chunk->floor, filter);
 }
 
@@ -149,11 +155,29 @@ static struct lead take_lead(struct pending_by_age *walk)
     return earliest;
 }
 
+static int64_t summary_time(const struct pending_by_age *walk, const struct summary *summary)
+{
+    return walk->by_due_time ? summary->due_ms[walk->kind] : summary->earliest_ms;
+}
+
+static int64_t item_time(const struct pending_by_age *walk, const struct pending_item *item)
+{
+    if (!walk->by_due_time) {
+        return item->time_ms;
+    }
+    const struct timeouts *timeouts = walk->list->timeouts;
+    uint64_t deliveries = item_deliveries(walk->list, item);
+    return due_kind_of(timeouts, deliveries) == walk->kind
+               ? due_time_of(timeouts, item->time_ms, deliveries)
+               : NEVER_DUE;
+}
+
 static void add_subtree(struct pending_by_age *walk, const struct pending_chunk *chunk,
                         struct stream_id floor)
 {
     if (chunk) {
-        add_lead(walk, (struct lead){chunk->subtree.earliest_ms, floor, chunk, LEAD_SUBTREE, 0});
+        add_lead(walk,
+                 (struct lead){summary_time(walk, &chunk->subtree), floor, chunk, LEAD_SUBTREE, 0});
     }
 }
 
@@ -162,20 +186,31 @@ static void open_lead(struct pending_by_age *walk, const struct lead *lead)
     const struct pending_chunk *chunk = lead->chunk;
     if (lead->kind == LEAD_SUBTREE) {
         add_subtree(walk, chunk->children[0], lead->id);
-        add_lead(walk, (struct lead){chunk->own.earliest_ms, chunk->floor, chunk, LEAD_CHUNK, 0});
+        add_lead(walk, (struct lead){summary_time(walk, &chunk->own), chunk->floor, chunk,
+                                     LEAD_CHUNK, 0});
         add_subtree(walk, chunk->children[1], chunk->floor);
         return;
     }
     for (uint32_t position = 0; position < chunk->count; position++) {
         const struct pending_item *item = &chunk->items[position];
-        add_lead(walk, (struct lead){item->time_ms, item->id, chunk, LEAD_ITEM, position});
+        add_lead(walk, (struct lead){item_time(walk, item), item->id, chunk, LEAD_ITEM, position});
     }
 }
 
 struct pending_by_age pending_by_age(const struct pending_list *list, int64_t latest_ms)
 {
     struct pending_by_age walk = {.list = list, .latest_ms = latest_ms};
-    chunk_tree_refresh(list->root);
+    chunk_tree_refresh(list);
+    add_subtree(&walk, list->root, STREAM_ID_ZERO);
+    return walk;
+}
+
+struct pending_by_age pending_by_due_time(const struct pending_list *list, enum due_kind kind,
+                                          int64_t now_ms)
+{
+    struct pending_by_age walk = {
+        .list = list, .latest_ms = now_ms, .by_due_time = true, .kind = kind};
+    chunk_tree_refresh(list);
     add_subtree(&walk, list->root, STREAM_ID_ZERO);
     return walk;
 }

@@ -1,5 +1,6 @@
 #include "server/data/stream/stream_alarm.h"
 
+#include "server/data/group/policy.h"
 #include "server/data/stream/stream_queue.h"
 
 static int64_t earlier(int64_t left, int64_t right)
@@ -24,5 +25,6 @@ static int64_t retention_time(const struct stream_queue *queue)
 int64_t stream_alarm_time(const struct stream *stream)
 {
     const struct stream_queue *queue = stream_queue(stream);
-    return earlier(schedules_time(queue), retention_time(queue));
+    return earlier(earlier(schedules_time(queue), retention_time(queue)),
+                   groups_alarm_time(stream_groups(stream)));
 }

@@ -2,7 +2,7 @@
 
 #include "proto/memory.h"
 #include "proto/printable.h"
-#include "server/data/group/groups.h"
+#include "server/data/group/policy.h"
 #include "server/data/stream/queue_notes.h"
 #include "server/data/stream/stream.h"
 
@@ -114,6 +114,15 @@ static void write_released(struct writer *writer, const struct group *group)
     memory_free(released);
 }
 
+static void write_policy(struct writer *writer, const struct group *group)
+{
+    Weir__PolicyNote body = policy_note(group);
+    Weir__Note note = WEIR__NOTE__INIT;
+    note.body_case = WEIR__NOTE__BODY_POLICY;
+    note.policy = &body;
+    write_note(writer, &note);
+}
+
 void stream_notes_each(const struct stream *stream, struct slice key, note_visitor *visit,
                        void *context)
 {
@@ -125,6 +134,9 @@ void stream_notes_each(const struct stream *stream, struct slice key, note_visit
     for (size_t index = 0; index < groups_count(groups); index++) {
         if (groups_at(groups, index)->released_count) {
             write_released(&writer, groups_at(groups, index));
+        }
+        if (groups_at(groups, index)->policy) {
+            write_policy(&writer, groups_at(groups, index));
         }
     }
     queue_notes_each(stream, write_note, &writer);
@@ -156,16 +168,32 @@ static bool apply_idmp(struct stream *stream, const Weir__IdmpNote *note, struct
     return true;
 }
 
+static struct group *named_group(const struct stream *stream, struct slice name,
+                                 struct failure *failure)
+{
+    struct group *group = groups_find(stream_groups(stream), name);
+    if (!group) {
+        fail(failure, "the note names the group '%s', which does not exist", printable(name).text);
+    }
+    return group;
+}
+
+static bool apply_policy(struct stream *stream, const Weir__PolicyNote *note,
+                         struct failure *failure)
+{
+    struct group *group = named_group(stream, note_slice(note->group), failure);
+    return group && policy_note_apply(group, note, failure);
+}
+
 static bool apply_released(struct stream *stream, const Weir__ReleasedNote *note,
                            struct failure *failure)
 {
     if (note->n_sequence != note->n_ms || note->n_delivery_count != note->n_ms) {
         return fail(failure, "the note's lists of released entries differ in length");
     }
-    struct group *group = groups_find(stream_groups(stream), note_slice(note->group));
+    struct group *group = named_group(stream, note_slice(note->group), failure);
     if (!group) {
-        return fail(failure, "the note names the group '%s', which does not exist",
-                    printable(note_slice(note->group)).text);
+        return false;
     }
     for (size_t index = 0; index < note->n_ms; index++) {
         group_release(group, (struct stream_id){note->ms[index], note->sequence[index]},
@@ -185,6 +213,8 @@ bool stream_note_apply(struct stream *stream, const Weir__Note *note, struct fai
         return schedules_note_apply(stream, note->schedules, failure);
     case WEIR__NOTE__BODY_RETENTION:
         return retention_note_apply(stream, note->retention, failure);
+    case WEIR__NOTE__BODY_POLICY:
+        return apply_policy(stream, note->policy, failure);
     default:
         return fail(failure, "the note is not about a stream");
     }

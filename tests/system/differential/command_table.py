@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from commands_page import OWN_COMMANDS
+from commands_page import OWN_COMMANDS, OWN_OPTIONS, OWN_SUBCOMMANDS
 from differential.request import Request
 from differential.topic import Topic
 from differential.topics import TOPICS
@@ -38,7 +38,9 @@ def _offered(node: Node, groups: Collection[bytes] = ()) -> set[Feature]:
         if not groups or _MOVED.get(name, docs[b"group"].decode()).encode() in groups
         if name not in _NOT_DATA and not name.startswith(("object|", "memory|"))
         if name.upper() not in OWN_COMMANDS and not name.startswith(_FUNCTIONS)
+        if name not in OWN_SUBCOMMANDS
         for keyword in ("", *_keywords(docs))
+        if keyword != OWN_OPTIONS.get(name)
     }
 
 

@@ -1,0 +1,153 @@
+#include "server/data/group/policy.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "proto/memory.h"
+
+struct policy_settings group_settings(const struct group *group)
+{
+    const struct policy *policy = group->policy;
+    if (!policy) {
+        return (struct policy_settings){0};
+    }
+    return (struct policy_settings){policy->timeouts.settings, policy->dead_letter,
+                                    policy->consumer_timeout_ms};
+}
+
+static bool check_duration(const char *name, int64_t ms, struct failure *failure)
+{
+    return (ms >= 0 && ms <= PENDING_TIME_MAX) ||
+           fail(failure, "%s must be between 0 and %" PRId64 " milliseconds", name,
+                PENDING_TIME_MAX);
+}
+
+bool policy_settings_check(const struct policy_settings *settings, struct failure *failure)
+{
+    const struct timeout_settings *timeouts = &settings->timeouts;
+    if (!check_duration("ACK-TIMEOUT", timeouts->ack_timeout_ms, failure) ||
+        !check_duration("BACKOFF's max-ms", timeouts->backoff_max_ms, failure) ||
+        !check_duration("CONSUMER-TIMEOUT", settings->consumer_timeout_ms, failure)) {
+        return false;
+    }
+    double factor = timeouts->backoff_factor;
+    if (!(timeouts->backoff_max_ms ? isfinite(factor) && factor >= 1 : factor == 0)) {
+        return fail(failure, "BACKOFF takes a factor of at least 1 and a positive max-ms, or 0 0");
+    }
+    if (timeouts->max_deliveries < 0) {
+        return fail(failure, "MAX-DELIVERIES must not be negative");
+    }
+    return !timeouts->max_deliveries || settings->dead_letter.length ||
+           fail(failure, "MAX-DELIVERIES needs a DEAD-LETTER stream");
+}
+
+static struct policy *make_policy(const struct policy_settings *settings)
+{
+    struct slice name = settings->dead_letter;
+    if (!settings->timeouts.ack_timeout_ms && !settings->timeouts.backoff_max_ms && !name.length &&
+        !settings->consumer_timeout_ms) {
+        return NULL;
+    }
+    struct policy *policy = memory_allocate(sizeof *policy + name.length);
+    *policy = (struct policy){
+        .timeouts = timeouts_make(settings->timeouts),
+        .dead_letter = {(const char *)(policy + 1), name.length},
+        .consumer_timeout_ms = settings->consumer_timeout_ms,
+    };
+    if (name.length) {
+        memcpy(policy + 1, name.data, name.length);
+    }
+    return policy;
+}
+
+void group_configure(struct group *group, const struct policy_settings *settings)
+{
+    struct policy *policy = make_policy(settings);
+    memory_free(group->policy);
+    group->policy = policy;
+    pending_set_timeouts(&group->pending, policy ? &policy->timeouts : NULL);
+}
+
+size_t policy_memory(const struct policy *policy)
+{
+    return policy ? sizeof *policy + policy->dead_letter.length : 0;
+}
+
+int64_t group_wake_time(const struct group *group)
+{
+    return group->policy->wakes_readers ? pending_earliest_due(&group->pending, DUE_AGAIN)
+                                        : NEVER_DUE;
+}
+
+int64_t group_dead_letter_time(const struct group *group)
+{
+    const struct policy *policy = group->policy;
+    if (policy->dead_lettering.retry_at_ms) {
+        return policy->dead_lettering.retry_at_ms;
+    }
+    return policy->dead_letter.length ? pending_earliest_due(&group->pending, DUE_SPENT)
+                                      : NEVER_DUE;
+}
+
+int64_t group_roll_call_time(const struct group *group)
+{
+    const struct policy *policy = group->policy;
+    if (policy->removing.retry_at_ms) {
+        return policy->removing.retry_at_ms;
+    }
+    return policy->consumer_timeout_ms && group_consumer_count(group) ? policy->roll_call_at_ms
+                                                                      : NEVER_DUE;
+}
+
+static int64_t earlier(int64_t left, int64_t right)
+{
+    return left < right ? left : right;
+}
+
+int64_t group_alarm_time(const struct group *group)
+{
+    if (!group->policy) {
+        return NEVER_DUE;
+    }
+    int64_t at_ms = earlier(group_wake_time(group),
+                            earlier(group_dead_letter_time(group), group_roll_call_time(group)));
+    return at_ms < 0 ? 0 : at_ms;
+}
+
+int64_t groups_alarm_time(const struct groups *groups)
+{
+    int64_t at_ms = NEVER_DUE;
+    for (size_t index = 0; index < groups_count(groups); index++) {
+        at_ms = earlier(at_ms, group_alarm_time(groups_at(groups, index)));
+    }
+    return at_ms;
+}
+
+Weir__PolicyNote policy_note(const struct group *group)
+{
+    struct policy_settings settings = group_settings(group);
+    Weir__PolicyNote note = WEIR__POLICY_NOTE__INIT;
+    note.group = note_bytes(group->name);
+    note.ack_timeout_ms = settings.timeouts.ack_timeout_ms;
+    note.backoff_factor = settings.timeouts.backoff_factor;
+    note.backoff_max_ms = settings.timeouts.backoff_max_ms;
+    note.max_deliveries = settings.timeouts.max_deliveries;
+    note.dead_letter = note_bytes(settings.dead_letter);
+    note.consumer_timeout_ms = settings.consumer_timeout_ms;
+    return note;
+}
+
+bool policy_note_apply(struct group *group, const Weir__PolicyNote *note, struct failure *failure)
+{
+    struct policy_settings settings = {
+        {note->ack_timeout_ms, note->backoff_factor, note->backoff_max_ms, note->max_deliveries},
+        note_slice(note->dead_letter),
+        note->consumer_timeout_ms,
+    };
+    struct failure why;
+    if (!policy_settings_check(&settings, &why)) {
+        return fail(failure, "the note's group policy is unsound: %s", why.message);
+    }
+    group_configure(group, &settings);
+    return true;
+}

@@ -1,0 +1,56 @@
+/* What XGROUP CONFIG sets: how a group hands entries out again, gives up on them, and loses its
+ * silent consumers. */
+#pragma once
+
+#include "proto/failure.h"
+#include "proto/note.h"
+#include "server/data/group/groups.h"
+
+/* 0, or an empty name, turns a setting off. */
+struct policy_settings {
+    struct timeout_settings timeouts;
+    struct slice dead_letter;
+    int64_t consumer_timeout_ms;
+};
+
+/* One of a policy's timed jobs, while something holds it up. */
+struct hindrance {
+    int64_t retry_at_ms; /* 0 if nothing does. */
+    bool is_stuck;
+    struct failure reason;
+};
+
+struct policy {
+    /* Read only. */
+    struct timeouts timeouts;
+    struct slice dead_letter;
+    int64_t consumer_timeout_ms;
+    /* The rest is this node's own, and is neither copied nor logged. */
+    bool wakes_readers;      /* One has blocked since they were last woken. */
+    int64_t roll_call_at_ms; /* No consumer can have been silent for too long before then. */
+    struct hindrance dead_lettering;
+    struct hindrance removing;
+};
+
+struct policy_settings group_settings(const struct group *group);
+
+/* The reason is worded for a reply, without its error code. */
+bool policy_settings_check(const struct policy_settings *settings, struct failure *failure);
+
+/* Copies checked settings, which may be the group's own. With all of them off it has no policy. */
+void group_configure(struct group *group, const struct policy_settings *settings);
+
+size_t policy_memory(const struct policy *policy);
+
+/* When each timed job next has work, or NEVER_DUE. The group must have a policy. */
+int64_t group_wake_time(const struct group *group);
+int64_t group_dead_letter_time(const struct group *group);
+int64_t group_roll_call_time(const struct group *group);
+
+/* The earliest of those, and never negative. */
+int64_t group_alarm_time(const struct group *group);
+int64_t groups_alarm_time(const struct groups *groups);
+
+/* The note borrows from the group. */
+Weir__PolicyNote policy_note(const struct group *group);
+bool policy_note_apply(struct group *group, const Weir__PolicyNote *note, struct failure *failure);
