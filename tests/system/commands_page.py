@@ -51,8 +51,8 @@ _INTRODUCTION = """\
 
 Weir has the commands on this page and no others. Each takes the arguments and gives the replies
 that it does in Redis 8.8, apart from the [differences](differences.md). `QUORUM`, `NOTESCAN`
-and the commands for [queues](queues.md) are Weir's own, and `SENTINEL` is as in [a Sentinel](clients.md).
-In `redis-cli`, `help xadd` shows the same text.
+and the commands for [queues](queues.md) are Weir's own, and `SENTINEL` is as in
+[a Sentinel](clients.md). In `redis-cli`, `help xadd` shows the same text.
 
 | Notation | Meaning |
 |---|---|

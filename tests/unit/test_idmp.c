@@ -158,6 +158,10 @@ START_TEST(a_note_that_cannot_be_applied_is_refused_with_the_reason)
         {NOTE("\10\1\22\1s\32\2\10\1"), "out of range"},
         {NOTE("\10\1\22\1s\42\3\12\1h"), "'h', which does not exist"},
         {NOTE("\10\1\22\1s\42\6\12\1g\22\1\1"), "differ in length"},
+        {NOTE("\10\1\22\1s\122\3\42\1\1"), "schedules differ in length"},
+        {NOTE("\10\1\22\1s\122\11\42\1\1\52\1\1\62\1\1"), "unsound schedule"},
+        {NOTE("\10\1\22\1s\122\24\42\2\1\1\52\2\1\1\62\2\1\1\72\0\72\0\72\0\72\0"), "is taken"},
+        {NOTE("\10\1\22\1s\132\10\10\377\377\377\377\377\377\177"), "retention is out of range"},
     };
     struct keyspace *keyspace = keyspace_new(1);
     struct stream *stream = stream_with_group();
