@@ -121,6 +121,17 @@ def flip_a_bit_of(node: Node, value: bytes) -> str:
     return path.name
 
 
+def test_retention_stops_at_a_damaged_block_until_all_of_it_is_due(cold: Node) -> None:
+    fill(cold, 100)
+    flip_a_bit_of(cold, value_of(15))
+    entry_bytes = 16 + len("f") + len(value_of(1))
+    assert cold.call("XCFGSET", "s", "MAXBYTES", 85 * entry_bytes) == "OK"
+    wait_until(lambda: "is damaged" in cold.info("queues")["queue_last_error"])
+    assert cold.call("XLEN", "s") == 90
+    assert cold.call("XCFGSET", "s", "MAXBYTES", 75 * entry_bytes) == "OK"
+    wait_until(lambda: cold.call("XLEN", "s") == 75)
+
+
 def test_a_damaged_block_gives_errors_and_changes_nothing(cold: Node) -> None:
     prepare(cold)
     assert cold.call("XGROUP", "SETID", "s", "late", 0) == "OK"

@@ -101,6 +101,21 @@ def test_a_nearly_full_disk_refuses_only_growth(node: Node) -> None:
     assert node.call("XLEN", "s") == 21
 
 
+def test_a_nearly_full_disk_holds_schedules_back_and_not_retention(node: Node) -> None:
+    assert all(add(node) for _ in range(30))
+    held = [("XSCHEDULE", "later", "IN", 0, "f", "v"), ("CLIENT", "PAUSE", 3_600_000, "WRITE")]
+    node.connect().pipeline([("MULTI",), *held, ("EXEC",)])
+    ballast = take_all_space(node, leave=MEGABYTE)
+    wait_until(lambda: figure(node, "disk_nearly_full"), "the server to notice")
+    node.call("CLIENT", "UNPAUSE")
+    wait_until(lambda: "NOSPACE" in node.info("queues")["queue_last_error"], "a refusal")
+    assert node.call("XCFGSET", "s", "MAXBYTES", 1) == "OK"
+    wait_until(lambda: node.call("XLEN", "s") == 0, "the trim")
+    assert node.call("XLEN", "later") == 0
+    ballast.unlink()
+    wait_until(lambda: node.call("XLEN", "later") == 1, "the schedule to fire")
+
+
 def test_a_suddenly_full_disk_still_takes_acknowledgements_and_trims(node: Node) -> None:
     assert all(add(node) for _ in range(30))
     assert node.call("XGROUP", "CREATE", "s", "g", 0) == "OK"
