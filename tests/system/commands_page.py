@@ -93,7 +93,7 @@ class Row:
 
 
 def is_own(row: Row) -> bool:
-    return row.words[0] in OWN_COMMANDS or "|".join(row.words).lower() in OWN_SUBCOMMANDS
+    return row.words[0] in OWN_COMMANDS or row.name in OWN_SUBCOMMANDS
 
 
 def read_table(connection: Connection) -> dict[str, Row]:

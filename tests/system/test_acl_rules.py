@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from commands_page import Row, is_own, read_table
+from commands_page import OWN_OPTIONS, Row, is_own, read_table
 from harness import REDIS_88, Connection, Node, Reply, Servers, as_dict, is_error
 
 Pair = tuple[Connection, Connection]
@@ -140,6 +140,7 @@ def test_random_rules_judge_random_requests_alike(nodes: tuple[Node, Node], pair
         for row in rows:
             repeats = generator.randint(1, 3)
             words = [word for one in row.arguments for word in spell(generator, one, repeats)]
+            words = [word for word in words if word != OWN_OPTIONS.get(row.name)]
             requests.append(["ACL", "DRYRUN", "u", *row.words, *words])
         ours, theirs = (connection.pipeline(requests) for connection in pair)
         assert not is_error(ours[0])

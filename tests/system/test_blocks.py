@@ -266,3 +266,15 @@ def test_what_is_freed_later_is_freed_without_appendonly(servers: Servers) -> No
     assert node.call("FLUSHALL") == "OK"
     assert node.call("DBSIZE") == 0
     wait_until(lambda: figure(node, "used_memory") - empty < grown / 4, "memory to be freed")
+
+
+def test_a_damaged_block_holds_up_only_its_own_dead_letters(cold: Node) -> None:
+    fill(cold, 100)
+    cold.call("XGROUP", "CREATE", "s", "queue", 0)
+    assert cold.call("XNACK", "s", "queue", "FATAL", "IDS", 2, 15, 55, "FORCE") == 2
+    wait_until(lambda: figure(cold, "block_cache_bytes") == 0, "the blocks to leave the cache")
+    name = flip_a_bit_of(cold, value_of(15))
+    cold.call("XGROUP", "CONFIG", "s", "queue", "DEAD-LETTER", "dead")
+    wait_until(lambda: cold.call("XLEN", "dead") == 1, "the sound entry's dead letter")
+    assert f"{name} is damaged" in cold.info("queues")["queue_last_error"]
+    assert cold.call("XPENDING", "s", "queue")[:2] == [1, b"15-0"]

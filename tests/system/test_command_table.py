@@ -51,7 +51,7 @@ def disagreements(ours: Table, theirs: Table, trait: Callable[[Row], object]) ->
 
 def least_arity(row: Row) -> int:
     """An option of Weir's own makes a fixed arity open."""
-    return abs(row.arity) if "|".join(row.words).lower() in OWN_OPTIONS else row.arity
+    return abs(row.arity) if row.name in OWN_OPTIONS else row.arity
 
 
 def test_every_row_is_a_command_of_redis(table: Table, reference_table: Table) -> None:
