@@ -33,6 +33,7 @@ ALL_SECTIONS = [
     DEFAULT_SECTIONS[8],
     "Latencystats",
     "Health",
+    "Queues",
     *DEFAULT_SECTIONS[9:],
 ]
 
