@@ -62,7 +62,8 @@ def parts(value: str) -> dict[str, float]:
 
 def test_selectors_choose_sections_in_a_fixed_order(weir: Node) -> None:
     assert list(sections(weir)) == list(sections(weir, "default")) == DEFAULT_SECTIONS
-    for selectors in ["all"], ["EVERYTHING"], ["health", "latencystats", "commandstats", "default"]:
+    by_name = ["queues", "health", "latencystats", "commandstats", "default"]
+    for selectors in ["all"], ["EVERYTHING"], by_name:
         assert list(sections(weir, *selectors)) == ALL_SECTIONS
     assert list(sections(weir, "cpu", "SERVER", "cpu", "nothing")) == ["Server", "CPU"]
     assert sections(weir, "nothing") == {}
