@@ -20,20 +20,19 @@ _DAY_MS = 86_400_000
 _IDLE_SECONDS = 3
 _BATCH = 1000
 _ROUNDS = 5
-_MOST_DUE = 10_000
 
 
 def measure(servers: Servers, kind: Kind, size: int) -> Figures:
     """With `size` pending entries and as many schedules. Only Weir has the commands."""
-    due = max(1, min(_MOST_DUE, size // 100))
     small, large = (servers.start("--save", "", "--appendonly", "no", kind=kind) for _ in range(2))
     empty = _idle_cpu(large)
     _fill(small, size // 10)
     _fill(large, size)
     figures = {EMPTY: empty, WAITING: _idle_cpu(large)}
-    for cost, growth, run in (
-        (SCHEDULE, SCHEDULE_GROWTH, _fire),
-        (REDELIVERY, REDELIVERY_GROWTH, _redeliver),
+    # Overdue entries are sparse at both sizes, or at the smaller they would share their blocks.
+    for cost, growth, run, due in (
+        (SCHEDULE, SCHEDULE_GROWTH, _fire, max(1, size // 100)),
+        (REDELIVERY, REDELIVERY_GROWTH, _redeliver, max(1, size // 1000)),
     ):
         figures[cost] = _least(run, large, size, due)
         figures[growth] = figures[cost] / _least(run, small, size // 10, due)
