@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "deploy/ctl/output.h"
+#include "deploy/ctl/queue_status.h"
 #include "deploy/ctl/topology.h"
 #include "deploy/ctl/waiting.h"
 #include "proto/memory.h"
@@ -9,7 +10,7 @@
 enum {
     TIMEOUT_MS = 2000,
     WATCH_EVERY_MS = 1000,
-    MOST_COLUMNS = 8,
+    MOST_COLUMNS = 9,
 };
 
 static int64_t offset_of(const struct node *node)
@@ -89,6 +90,7 @@ static void add_stream(cJSON *streams, struct remote *remote, int database, stru
                 json_add_number(item, "lag", reply_field(group, "lag")->integer);
             }
         }
+        add_queue_of_stream(object, remote, key);
     }
     reply_free(groups);
     reply_free(length);
@@ -149,6 +151,17 @@ static void add_stream_row(cJSON *rows, const cJSON *stream, const cJSON *group)
     cJSON_AddStringToObject(row, "lag", json_shown(group, "lag"));
     cJSON_AddStringToObject(row, "pending", json_shown(group, "pending"));
     cJSON_AddStringToObject(row, "consumers", json_shown(group, "consumers"));
+    cJSON_AddStringToObject(row, "scheduled", json_shown(stream, "scheduled"));
+    cJSON_AddStringToObject(row, "dead", json_shown(group, "dead"));
+}
+
+static bool has_queue(const cJSON *rows)
+{
+    const cJSON *row = rows->child;
+    while (row && !json_shown(row, "scheduled")[0] && !json_shown(row, "dead")[0]) {
+        row = row->next;
+    }
+    return row != NULL;
 }
 
 static void print_report(const cJSON *report)
@@ -175,7 +188,8 @@ static void print_report(const cJSON *report)
     if (rows->child) {
         print("\n");
         print_table(rows, (const char *[]){"db", "stream", "length", "group", "lag", "pending",
-                                           "consumers", NULL});
+                                           "consumers", has_queue(rows) ? "scheduled" : NULL,
+                                           "dead", NULL});
     }
     cJSON_Delete(rows);
     if (cJSON_IsTrue(cJSON_GetObjectItem(report, "more_streams"))) {
@@ -184,6 +198,7 @@ static void print_report(const cJSON *report)
     if (json_shown(report, "streams_error")[0]) {
         print("The streams cannot be listed: %s\n", json_shown(report, "streams_error"));
     }
+    print_queue_remarks(report);
 }
 
 static enum outcome report_on(struct topology *topology, int64_t stream_limit)
@@ -199,7 +214,9 @@ static enum outcome report_on(struct topology *topology, int64_t stream_limit)
         well &= add_node(nodes, &topology->nodes[index], primary);
     }
     cJSON_AddBoolToObject(report, "healthy", well);
-    add_streams(report, primary ? primary : topology->nodes, stream_limit);
+    struct node *source = primary ? primary : topology->nodes;
+    add_queue_totals(report, &source->remote);
+    add_streams(report, source, stream_limit);
     print_report(report);
     print_json(report);
     return well ? OUTCOME_PASS : OUTCOME_FINDING;

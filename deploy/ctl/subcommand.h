@@ -13,7 +13,7 @@ enum outcome {
 };
 
 enum {
-    MOST_OPERANDS = 2,
+    MOST_OPERANDS = 3,
     MOST_OPTIONS = 12,
 };
 
@@ -61,6 +61,7 @@ extern const struct subcommand migrate_check_subcommand;
 extern const struct subcommand migrate_in_subcommand;
 extern const struct subcommand probe_primary_subcommand;
 extern const struct subcommand probe_replica_subcommand;
+extern const struct subcommand redrive_subcommand;
 extern const struct subcommand status_subcommand;
 extern const struct subcommand tail_subcommand;
 extern const struct subcommand verify_subcommand;

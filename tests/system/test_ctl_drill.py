@@ -40,6 +40,10 @@ CHECKS = [
     "stale_reads",
     "redelivered",
     "differing_members",
+    "unsettled_jobs",
+    "jobs_settled_twice",
+    "overdelivered_jobs",
+    "misfired_schedules",
 ]
 NOBODY = 65534
 
@@ -86,12 +90,14 @@ def test_weir_passes_every_fault_without_root(scratch: Path) -> None:
             **(account if os.geteuid() == 0 else {}),
         )
         assert (run.returncode, run.stderr) == (0, ""), run.stdout.partition('"timeline"')[0]
-        assert "Passed:" in (home / "drill.html").read_text()
+        page = (home / "drill.html").read_text()
+        assert "Passed:" in page and "The queue had" in page
 
     result = json.loads(run.stdout)
     assert result["passed"] and result["acknowledged"] > 100 and result["skipped"] == []
     assert {check: result[check] for check in CHECKS} == dict.fromkeys(CHECKS, 0)
     assert [each["check"] for each in result["findings"]] == CHECKS
+    assert min(result["queue"].values()) > 0, result["queue"]
     faults = {each["fault"]: each for each in result["faults"] if each["recovered"]}
     assert list(faults) == FAULTS
     counted = sum(sample["acknowledged"] for sample in result["timeline"]["samples"])
@@ -120,6 +126,7 @@ def test_a_partition_finds_the_loss_of_redis(scratch: Path, tmp_path: Path) -> N
     assert 0 < result["lost"] < result["acknowledged"]
     assert result["undone_reads"] > 0 and result["reused_ids"] > 0
     assert result["half_transactions"] == result["duplicates"] == result["differing_members"] == 0
+    assert result["queue"] is None and "unsettled_jobs" not in result
     evidence = result["findings"][0]["evidence"]
     assert {each["node"] for each in evidence} == {fault["node"]}
     assert evidence[0]["text"] in report.read_text()

@@ -344,6 +344,149 @@ START_TEST(a_pass_takes_writes_recovery_and_the_final_data)
 }
 END_TEST
 
+static struct event *job_event(enum event_kind kind, enum answer answer, uint32_t job)
+{
+    history.queue.is_drilled = true;
+    history.queue.job_count = job > history.queue.job_count ? job : history.queue.job_count;
+    return happen(kind, answer, job, 0);
+}
+
+/* The queue has it in the end, and the group has read it. */
+static struct entry keep_job(uint32_t job)
+{
+    struct entry entry = {{history.queue.jobs.count + 1}, job};
+    entries_add(&history.queue.jobs, entry);
+    history.queue.last_read = entry.id;
+    return entry;
+}
+
+static struct entry add_job(uint32_t job)
+{
+    job_event(EVENT_JOB_ADD, ANSWER_ACKNOWLEDGED, job);
+    return keep_job(job);
+}
+
+static void bury(uint32_t job)
+{
+    entries_add(&history.queue.dead_letters,
+                (struct entry){{history.queue.dead_letters.count + 1}, job});
+}
+
+static void fire(uint32_t job)
+{
+    keep_job(job);
+    job_event(EVENT_JOB_XACK, ANSWER_UNKNOWN, job);
+}
+
+START_TEST(a_job_ends_acknowledged_or_dead_lettered)
+{
+    add_job(1);
+    job_event(EVENT_JOB_XACK, ANSWER_ACKNOWLEDGED, 1);
+    add_job(2);
+    bury(2);
+    add_job(3);
+    job_event(EVENT_JOB_XACK, ANSWER_UNKNOWN, 3);
+    job_event(EVENT_JOB_XACK, ANSWER_REFUSED, 3);
+    job_event(EVENT_JOB_ADD, ANSWER_UNKNOWN, 4);
+    EXPECT_NOTHING();
+
+    job_event(EVENT_JOB_ADD, ANSWER_ACKNOWLEDGED, 7);
+    EXPECT([CHECK_UNSETTLED_JOBS] = 1);
+    ASSERT_EVIDENCE(CHECK_UNSETTLED_JOBS, "Job 7 was accepted");
+    add_job(5);
+    job_event(EVENT_JOB_XACK, ANSWER_REFUSED, 5);
+    EXPECT([CHECK_UNSETTLED_JOBS] = 2);
+    entries_add(&history.queue.pending, add_job(6));
+    job_event(EVENT_JOB_XACK, ANSWER_UNKNOWN, 6);
+    EXPECT([CHECK_UNSETTLED_JOBS] = 3);
+    fire(4);
+    EXPECT([CHECK_UNSETTLED_JOBS] = 3);
+    history.queue.last_read.ms--;
+    EXPECT([CHECK_UNSETTLED_JOBS] = 4);
+}
+END_TEST
+
+START_TEST(a_job_ends_only_once)
+{
+    for (uint32_t job = 1; job <= 3; job++) {
+        add_job(job);
+        job_event(EVENT_JOB_XACK, ANSWER_UNKNOWN, job);
+    }
+    bury(1);
+    bury(2);
+    job_event(EVENT_JOB_XACK, ANSWER_ACKNOWLEDGED, 3);
+    EXPECT_NOTHING();
+
+    bury(1);
+    EXPECT([CHECK_JOBS_SETTLED_TWICE] = 1);
+    ASSERT_EVIDENCE(CHECK_JOBS_SETTLED_TWICE, "Job 1 ended more than once. Dead letters: 2");
+    job_event(EVENT_JOB_XACK, ANSWER_ACKNOWLEDGED, 2);
+    EXPECT([CHECK_JOBS_SETTLED_TWICE] = 2);
+    job_event(EVENT_JOB_XACK, ANSWER_ACKNOWLEDGED, 3);
+    EXPECT([CHECK_JOBS_SETTLED_TWICE] = 3);
+    bury(99);
+    EXPECT([CHECK_JOBS_SETTLED_TWICE] = 4);
+}
+END_TEST
+
+START_TEST(a_job_is_delivered_up_to_its_limit_and_until_its_xack)
+{
+    add_job(1);
+    for (int delivery = 0; delivery < MOST_JOB_DELIVERIES; delivery++) {
+        job_event(EVENT_JOB_DELIVERY, ANSWER_NONE, 1);
+    }
+    bury(1);
+    add_job(2);
+    int64_t confirmed_us = job_event(EVENT_JOB_XACK, ANSWER_ACKNOWLEDGED, 2)->answered_us;
+    job_event(EVENT_JOB_DELIVERY, ANSWER_NONE, 2)->sent_us = confirmed_us - 1;
+    EXPECT_NOTHING();
+
+    job_event(EVENT_JOB_DELIVERY, ANSWER_NONE, 1);
+    EXPECT([CHECK_OVERDELIVERED_JOBS] = 1);
+    ASSERT_EVIDENCE(CHECK_OVERDELIVERED_JOBS, "Job 1 was delivered 4 times");
+    job_event(EVENT_JOB_DELIVERY, ANSWER_NONE, 2);
+    EXPECT([CHECK_OVERDELIVERED_JOBS] = 2);
+}
+END_TEST
+
+static const struct {
+    enum answer accepted;
+    enum answer cancelled;
+    int least_firings;
+    int most_firings;
+} schedules[] = {
+    {ANSWER_ACKNOWLEDGED, ANSWER_NONE, 1, 1},    {ANSWER_ACKNOWLEDGED, ANSWER_REFUSED, 1, 1},
+    {ANSWER_ACKNOWLEDGED, ANSWER_UNKNOWN, 0, 1}, {ANSWER_ACKNOWLEDGED, ANSWER_ACKNOWLEDGED, 0, 0},
+    {ANSWER_UNKNOWN, ANSWER_NONE, 0, 1},         {ANSWER_REFUSED, ANSWER_NONE, 0, 0},
+};
+
+START_TEST(a_schedule_fires_once_unless_it_may_have_been_refused_or_cancelled)
+{
+    job_event(EVENT_JOB_SCHEDULE, schedules[_i].accepted, 1);
+    if (schedules[_i].cancelled) {
+        job_event(EVENT_JOB_CANCEL, schedules[_i].cancelled, 1);
+    }
+    for (int firings = 0; firings <= 2; firings++) {
+        EXPECT([CHECK_MISFIRED_SCHEDULES] =
+                   firings < schedules[_i].least_firings || firings > schedules[_i].most_firings);
+        fire(1);
+    }
+}
+END_TEST
+
+START_TEST(the_result_has_the_queue_only_if_it_was_drilled)
+{
+    struct injection recovered = {FAULT_KILL, 1, 2, 3000, 4000, 9000, true};
+    append(1, 10);
+    keep(1, 10);
+    ASSERT_RESULT(recovered, "\"passed\":true", "\"queue\":null");
+    add_job(1);
+    ASSERT_RESULT(recovered, "\"passed\":false", "\"unsettled_jobs\":1");
+    bury(1);
+    ASSERT_RESULT(recovered, "\"passed\":true", "\"queue\":{\"jobs\":1,\"dead_lettered\":1,");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
@@ -362,4 +505,10 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, evidence_is_bounded_and_spans_all_that_was_found);
     tcase_add_loop_test(tests, unknown_outcomes_alone_give_no_finding, 0, seed_count(10));
     tcase_add_test(tests, a_pass_takes_writes_recovery_and_the_final_data);
+    tcase_add_test(tests, a_job_ends_acknowledged_or_dead_lettered);
+    tcase_add_test(tests, a_job_ends_only_once);
+    tcase_add_test(tests, a_job_is_delivered_up_to_its_limit_and_until_its_xack);
+    tcase_add_loop_test(tests, a_schedule_fires_once_unless_it_may_have_been_refused_or_cancelled,
+                        0, COUNT_OF(schedules));
+    tcase_add_test(tests, the_result_has_the_queue_only_if_it_was_drilled);
 }

@@ -1,10 +1,9 @@
 #include "deploy/ctl/drill/checks.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
+#include "deploy/ctl/drill/queue_checks.h"
 #include "proto/memory.h"
 
 /* What became of one write. */
@@ -12,14 +11,6 @@ struct fate {
     const struct event *attempt; /* The first of those with the best answer. */
     const struct event *xack;    /* The latest so far, while deliveries are checked. */
     uint32_t copies[STREAM_COUNT];
-};
-
-struct inquiry {
-    const struct history *history;
-    const struct deployment *deployment;
-    struct fate *fates; /* By number. The first stands for every number that no write had. */
-    struct finding *finding;
-    int64_t *stride; /* One finding in this many is kept as evidence. */
 };
 
 static struct fate *fate_of(const struct inquiry *inquiry, uint32_t write)
@@ -37,46 +28,10 @@ static double seconds(int64_t span_us)
     return (double)span_us / 1e6;
 }
 
-/* With no event, it was seen in the final data. */
-__attribute__((format(printf, 3, 4))) static void
-found(const struct inquiry *inquiry, const struct event *event, const char *format, ...)
-{
-    const struct history *history = inquiry->history;
-    struct finding *finding = inquiry->finding;
-    if (finding->count++ % *inquiry->stride) {
-        return;
-    }
-    if (finding->evidence_count == MOST_EVIDENCE) {
-        finding->evidence_count /= 2;
-        for (size_t index = 1; index < finding->evidence_count; index++) {
-            finding->evidence[index] = finding->evidence[2 * index];
-        }
-        *inquiry->stride *= 2;
-    }
-    struct evidence *evidence = &finding->evidence[finding->evidence_count++];
-    size_t count = history->event_count;
-    evidence->node = event ? event->node : history->final_node;
-    evidence->at_us = event   ? event->answered_us
-                      : count ? history->events[count - 1].answered_us
-                              : 0;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(evidence->text, sizeof evidence->text, format, arguments);
-    va_end(arguments);
-}
-
-static int compare_entries(const void *left, const void *right)
-{
-    return entry_id_compare(((const struct entry *)left)->id, ((const struct entry *)right)->id);
-}
-
 static bool has_lasted(const struct inquiry *inquiry, enum drilled_stream stream,
                        struct entry entry)
 {
-    const struct entries *final = &inquiry->history->final[stream];
-    const struct entry *kept =
-        final->count ? bsearch(&entry, final->items, final->count, sizeof entry, compare_entries)
-                     : NULL;
+    const struct entry *kept = entries_find(&inquiry->history->final[stream], entry.id);
     return kept && kept->write == entry.write;
 }
 
@@ -299,6 +254,14 @@ static const struct {
                            check_redelivered},
     [CHECK_DIFFERING_MEMBERS] = {"differing_members", "Members that differ",
                                  check_differing_members, true},
+    [CHECK_UNSETTLED_JOBS] = {"unsettled_jobs", "Jobs neither acknowledged nor dead-lettered",
+                              check_unsettled_jobs, true},
+    [CHECK_JOBS_SETTLED_TWICE] = {"jobs_settled_twice", "Jobs that ended twice",
+                                  check_jobs_settled_twice, true},
+    [CHECK_OVERDELIVERED_JOBS] = {"overdelivered_jobs", "Jobs delivered too often",
+                                  check_overdelivered_jobs},
+    [CHECK_MISFIRED_SCHEDULES] = {"misfired_schedules", "Schedules that did not fire exactly once",
+                                  check_misfired_schedules, true},
 };
 
 static void trace_fates(const struct inquiry *inquiry, struct verdict *verdict)
@@ -335,8 +298,10 @@ void check_history(const struct history *history, const struct deployment *deplo
     struct inquiry inquiry = {history, deployment,
                               memory_zeroed((size_t)history->write_count + 1, sizeof(struct fate))};
     *verdict = (struct verdict){0};
+    verdict->check_count = history->queue.is_drilled ? CHECK_COUNT : CHECK_UNSETTLED_JOBS;
+    inquiry.jobs = trace_jobs(history, &verdict->queue);
     trace_fates(&inquiry, verdict);
-    for (size_t check = 0; check < CHECK_COUNT; check++) {
+    for (size_t check = 0; check < verdict->check_count; check++) {
         inquiry.finding = &verdict->findings[check];
         inquiry.finding->name = checks[check].name;
         inquiry.finding->title = checks[check].title;
@@ -350,6 +315,7 @@ void check_history(const struct history *history, const struct deployment *deplo
         }
     }
     memory_free(inquiry.fates);
+    memory_free(inquiry.jobs);
 }
 
 int64_t longest_without_writes_us(const struct history *history, int64_t start_us, int64_t end_us)

@@ -17,6 +17,11 @@ enum check {
     CHECK_STALE_READS,
     CHECK_REDELIVERED,
     CHECK_DIFFERING_MEMBERS,
+    /* From here on, only if the queue was drilled. */
+    CHECK_UNSETTLED_JOBS,
+    CHECK_JOBS_SETTLED_TWICE,
+    CHECK_OVERDELIVERED_JOBS,
+    CHECK_MISFIRED_SCHEDULES,
     CHECK_COUNT,
 };
 
@@ -33,8 +38,18 @@ struct finding {
     } evidence[MOST_EVIDENCE];
 };
 
+struct queue_totals {
+    int64_t jobs; /* That the queue has in the end. */
+    int64_t dead_lettered;
+    int64_t redeliveries;
+    int64_t fired;
+    int64_t cancelled;
+};
+
 struct verdict {
     int64_t writes[ANSWER_ACKNOWLEDGED + 1]; /* By the best answer that each got. */
+    struct queue_totals queue;
+    size_t check_count; /* Of those that apply. */
     struct finding findings[CHECK_COUNT];
 };
 

@@ -4,6 +4,7 @@
 
 #include "deploy/ctl/drill/final_data.h"
 #include "deploy/ctl/drill/plan.h"
+#include "deploy/ctl/drill/queue.h"
 #include "deploy/ctl/drill/report/report.h"
 #include "deploy/ctl/drill/result.h"
 #include "deploy/ctl/output.h"
@@ -71,6 +72,11 @@ static bool conduct(struct drill *drill, struct failure *failure)
     if (!health_await(director->deployment, &health, plan->recovery_ms, failure)) {
         return fail(failure, "the servers are not fit for a drill: %s", failure->message);
     }
+    drill->has_keys = true;
+    if (!queue_set_up(&director->deployment->nodes[health.primary].address, drill->prefix,
+                      &record->history.queue, failure)) {
+        return false;
+    }
     /* A longer drill writes more slowly, so that its history fits. */
     struct workload_options options = {director->deployment, &health, drill->prefix,
                                        3 + plan->rounds * (int64_t)plan->fault_count / 40};
@@ -78,7 +84,6 @@ static bool conduct(struct drill *drill, struct failure *failure)
     if (!director->workload) {
         return false;
     }
-    drill->has_keys = true;
     bool done = director_await_recovery(director, failure)
                     ? inject_faults(drill, failure)
                     : fail(failure, "the servers are not fit for a drill: %s", failure->message);
@@ -177,7 +182,8 @@ const struct subcommand drill_subcommand = {
     "  restart-all  SIGKILL for every node, and then a restart\n"
     "  rolling      SIGTERM and a restart for each node in turn\n"
     "A finding is a lost write, a reused ID, a duplicate, half a transaction, an undone or stale\n"
-    "read, a delivery after XACK, a member that differs, or a fault with no recovery.\n",
+    "read, a delivery after XACK, a member that differs, or a fault with no recovery. On Weir it\n"
+    "also runs a queue, in which every job must end once and every schedule fire once.\n",
     "  weirctl drill --report weir.html\n"
     "  weirctl drill --faults partition --sentinel /usr/bin/redis-server\n"
     "  weirctl drill --faults kill,freeze --rounds 10 --members 5 --seed 7 --json\n"

@@ -4,6 +4,7 @@
 
 #include "deploy/ctl/comparison.h"
 #include "deploy/ctl/drill/health.h"
+#include "deploy/ctl/drill/queue.h"
 #include "deploy/ctl/waiting.h"
 
 enum {
@@ -77,7 +78,7 @@ static bool is_still_current(struct remote *remote, const char *prefix,
 }
 
 static bool read_primary(const struct deployment *deployment, const char *prefix,
-                         struct history *history, struct failure *failure)
+                         int64_t deadline_ms, struct history *history, struct failure *failure)
 {
     struct remote remote;
     size_t node = NO_NODE;
@@ -86,6 +87,14 @@ static bool read_primary(const struct deployment *deployment, const char *prefix
     }
     history->final_node = node;
     bool read = true;
+    if (history->queue.is_drilled) {
+        struct queue_history *queue = &history->queue;
+        queue_drain(&remote, node, prefix, deadline_ms, history);
+        /* In this order, a job that moves on meanwhile is never missed. */
+        queue_read_group(&remote, prefix, queue);
+        read = read_stream(&remote, prefix, "dead", &queue->dead_letters, failure) &&
+               read_stream(&remote, prefix, "jobs", &queue->jobs, failure);
+    }
     for (size_t stream = 0; read && stream < STREAM_COUNT; stream++) {
         read = read_stream(&remote, prefix, stream_name(stream), &history->final[stream], failure);
     }
@@ -104,12 +113,13 @@ static bool compare_node(const struct deployment *deployment, const char *prefix
     difference[0] = '\0';
     remote_open(&sides[0], &deployment->nodes[history->final_node].address, ANSWER_MS);
     remote_open(&sides[1], &deployment->nodes[node].address, ANSWER_MS);
-    for (size_t stream = 0; !difference[0] && stream < STREAM_COUNT; stream++) {
+    const char *names[] = {stream_name(STREAM_ORDERS), stream_name(STREAM_LEDGER), "jobs", "dead"};
+    size_t count = history->queue.is_drilled ? COUNT_OF(names) : STREAM_COUNT;
+    for (size_t stream = 0; !difference[0] && stream < count; stream++) {
         key.length = 0;
-        buffer_format(&key, "%s%s", prefix, stream_name(stream));
+        buffer_format(&key, "%s%s", prefix, names[stream]);
         if (!compare_key(&comparison, buffer_slice(&key))) {
-            snprintf(difference, size, "in %s, %s", stream_name(stream),
-                     comparison.difference.data);
+            snprintf(difference, size, "in %s, %s", names[stream], comparison.difference.data);
         } else if (sides[0].failed || sides[1].failed) {
             snprintf(difference, size, "the data cannot be read: %s",
                      sides[sides[0].failed ? 0 : 1].failure.message);
@@ -131,7 +141,7 @@ bool read_final_data(const struct deployment *deployment, const char *prefix, in
                      struct history *history, struct failure *failure)
 {
     int64_t deadline_ms = monotonic_ms() + timeout_ms;
-    while (!read_primary(deployment, prefix, history, failure)) {
+    while (!read_primary(deployment, prefix, deadline_ms, history, failure)) {
         if (!may_retry(deadline_ms)) {
             for (size_t stream = 0; stream < STREAM_COUNT; stream++) {
                 history->final[stream].count = 0;

@@ -1,7 +1,8 @@
 #include "deploy/ctl/drill/history.h"
 
+#include <stdlib.h>
+
 #include "proto/memory.h"
-#include "proto/number.h"
 
 /* An array's capacity is the least power of two that holds its items. */
 static void *make_room(void *items, size_t count, size_t size)
@@ -27,6 +28,19 @@ void entries_add(struct entries *entries, struct entry entry)
     entries->items[entries->count++] = entry;
 }
 
+static int compare_entries(const void *left, const void *right)
+{
+    return entry_id_compare(((const struct entry *)left)->id, ((const struct entry *)right)->id);
+}
+
+const struct entry *entries_find(const struct entries *entries, struct entry_id id)
+{
+    struct entry wanted = {id};
+    return entries->count
+               ? bsearch(&wanted, entries->items, entries->count, sizeof wanted, compare_entries)
+               : NULL;
+}
+
 void history_free(struct history *history)
 {
     memory_free(history->events);
@@ -34,6 +48,9 @@ void history_free(struct history *history)
     for (size_t stream = 0; stream < STREAM_COUNT; stream++) {
         memory_free(history->final[stream].items);
     }
+    memory_free(history->queue.jobs.items);
+    memory_free(history->queue.dead_letters.items);
+    memory_free(history->queue.pending.items);
     *history = (struct history){0};
 }
 
@@ -42,18 +59,9 @@ const char *stream_name(enum drilled_stream stream)
     return stream == STREAM_ORDERS ? "orders" : "ledger";
 }
 
-int entry_id_compare(struct entry_id left, struct entry_id right)
+enum poison poison_of(uint32_t job)
 {
-    if (left.ms != right.ms) {
-        return left.ms < right.ms ? -1 : 1;
-    }
-    return (left.sequence > right.sequence) - (left.sequence < right.sequence);
-}
-
-bool entry_id_parse(struct slice text, struct entry_id *out)
-{
-    const char *dash = memchr(text.data, '-', text.length);
-    size_t length = dash ? (size_t)(dash - text.data) : 0;
-    return dash && number_parse_unsigned((struct slice){text.data, length}, &out->ms) &&
-           number_parse_unsigned(slice_after(text, length + 1), &out->sequence);
+    /* A prime, so that jobs that are added and jobs that are scheduled get every kind. */
+    uint32_t place = job % 29;
+    return place < POISON_NONE ? (enum poison)place : POISON_NONE;
 }

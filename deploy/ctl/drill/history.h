@@ -5,21 +5,18 @@
 #include <stdint.h>
 
 #include "deploy/ctl/drill/deployment.h"
+#include "deploy/ctl/entry_id.h"
 
 enum {
     /* Of events, and of a stream's final entries. */
-    MOST_RECORDS = 4 * 1024 * 1024
+    MOST_RECORDS = 4 * 1024 * 1024,
+    MOST_JOB_DELIVERIES = 3,
 };
 
 enum drilled_stream {
     STREAM_ORDERS, /* Every write adds an entry. */
     STREAM_LEDGER, /* A transaction adds one here too. */
     STREAM_COUNT,
-};
-
-struct entry_id {
-    uint64_t ms;
-    uint64_t sequence;
 };
 
 struct entry {
@@ -34,6 +31,12 @@ enum event_kind {
     EVENT_MISS,        /* A node that called itself the primary was asked for it, and lacked it. */
     EVENT_DELIVERY,    /* A consumer was given it. */
     EVENT_XACK,        /* A consumer was told that its XACK had taken effect. */
+    /* Of the queue, whose jobs have numbers of their own. A reply of 0 is ANSWER_REFUSED. */
+    EVENT_JOB_ADD,
+    EVENT_JOB_SCHEDULE,
+    EVENT_JOB_CANCEL,
+    EVENT_JOB_DELIVERY,
+    EVENT_JOB_XACK,
 };
 
 /* To a write. Each outranks those before it. */
@@ -66,6 +69,25 @@ struct reign {
     int64_t end_us;
 };
 
+/* What keeps a worker from ever acknowledging a job. */
+enum poison {
+    POISON_HANGS, /* It says nothing. */
+    POISON_FAILS, /* XNACK FAIL. */
+    POISON_FATAL, /* XNACK FATAL. */
+    POISON_NONE,
+};
+
+struct queue_history {
+    bool is_drilled;
+    uint32_t job_count; /* The highest number given out. */
+    int64_t crashes;    /* Of workers. */
+    /* The final data. */
+    struct entries jobs;
+    struct entries dead_letters;
+    struct entries pending; /* Only the IDs. */
+    struct entry_id last_read;
+};
+
 /* All zero is an empty one. */
 struct history {
     struct event *events; /* In order of `answered_us`. */
@@ -73,6 +95,7 @@ struct history {
     uint32_t write_count; /* The highest number given out. */
     struct reign *reigns;
     size_t reign_count;
+    struct queue_history queue;
 
     bool has_final_data;
     size_t final_node;
@@ -84,11 +107,12 @@ struct history {
 void history_add_event(struct history *history, struct event event);
 void history_add_reign(struct history *history, struct reign reign);
 void entries_add(struct entries *entries, struct entry entry);
+/* NULL if there is none. */
+const struct entry *entries_find(const struct entries *entries, struct entry_id id);
 void history_free(struct history *history);
 
 const char *stream_name(enum drilled_stream stream);
-int entry_id_compare(struct entry_id left, struct entry_id right);
-bool entry_id_parse(struct slice text, struct entry_id *out);
+enum poison poison_of(uint32_t job);
 
 static inline bool event_is_write(const struct event *event)
 {
@@ -99,7 +123,3 @@ static inline bool event_is_acknowledged_write(const struct event *event)
 {
     return event_is_write(event) && event->answer == ANSWER_ACKNOWLEDGED;
 }
-
-/* For printf() and hiredis alike. */
-#define ID_FORMAT "%llu-%llu"
-#define ID_PARTS(id) (unsigned long long)(id).ms, (unsigned long long)(id).sequence

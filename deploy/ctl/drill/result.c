@@ -137,7 +137,7 @@ static bool add_findings(cJSON *result, const struct drill_record *record,
 {
     bool clean = true;
     cJSON *findings = cJSON_CreateArray();
-    for (size_t check = 0; check < CHECK_COUNT; check++) {
+    for (size_t check = 0; check < verdict->check_count; check++) {
         const struct finding *finding = &verdict->findings[check];
         clean = clean && finding->checked && !finding->count;
         if (!finding->checked) {
@@ -164,6 +164,22 @@ static bool add_findings(cJSON *result, const struct drill_record *record,
     return clean;
 }
 
+static void add_queue(cJSON *result, const struct history *history,
+                      const struct queue_totals *totals)
+{
+    if (!history->queue.is_drilled || !history->has_final_data) {
+        cJSON_AddNullToObject(result, "queue");
+        return;
+    }
+    cJSON *queue = cJSON_AddObjectToObject(result, "queue");
+    json_add_number(queue, "jobs", totals->jobs);
+    json_add_number(queue, "dead_lettered", totals->dead_lettered);
+    json_add_number(queue, "redeliveries", totals->redeliveries);
+    json_add_number(queue, "worker_crashes", history->queue.crashes);
+    json_add_number(queue, "schedules_fired", totals->fired);
+    json_add_number(queue, "schedules_cancelled", totals->cancelled);
+}
+
 cJSON *result_of(const struct drill_record *record)
 {
     struct verdict verdict;
@@ -180,6 +196,7 @@ cJSON *result_of(const struct drill_record *record)
     json_add_number(result, "acknowledged", verdict.writes[ANSWER_ACKNOWLEDGED]);
     json_add_number(result, "unknown", verdict.writes[ANSWER_UNKNOWN]);
     json_add_number(result, "refused", verdict.writes[ANSWER_REFUSED]);
+    add_queue(result, &record->history, &verdict.queue);
     bool clean = add_findings(result, record, &verdict);
     bool recovered = add_faults(result, record);
     add_primaries(result, record);
@@ -241,6 +258,17 @@ void print_result(const cJSON *result)
     if (field(result, "unread")) {
         print("The other checks need the final data, which cannot be read: %s\n",
               json_shown(result, "unread"));
+    }
+    const cJSON *queue = field(result, "queue");
+    if (cJSON_IsObject(queue)) {
+        print("\nThe queue had %s jobs: %s dead-lettered, %s redeliveries, %s crashes of workers; "
+              "%s schedules fired, %s cancelled\n",
+              spell_count(figure(queue, "jobs")).text,
+              spell_count(figure(queue, "dead_lettered")).text,
+              spell_count(figure(queue, "redeliveries")).text,
+              spell_count(figure(queue, "worker_crashes")).text,
+              spell_count(figure(queue, "schedules_fired")).text,
+              spell_count(figure(queue, "schedules_cancelled")).text);
     }
     print("\n%s%s%s: %s writes acknowledged, %s lost; %s refused, %s with an unknown outcome\n",
           colour_for(passed), passed ? "Passed" : "Failed", colour_end(),

@@ -272,6 +272,19 @@ static void write_checks(struct buffer *page, const cJSON *result)
         }
     }
     markup(page, "</table>\n");
+    const cJSON *queue = field(result, "queue");
+    if (cJSON_IsObject(queue)) {
+        markup(page,
+               "<p id='queue'>The queue had %s jobs: %s dead-lettered, %s redeliveries, %s crashes "
+               "of workers; "
+               "%s schedules fired, %s cancelled.</p>\n",
+               spell_count(figure(queue, "jobs")).text,
+               spell_count(figure(queue, "dead_lettered")).text,
+               spell_count(figure(queue, "redeliveries")).text,
+               spell_count(figure(queue, "worker_crashes")).text,
+               spell_count(figure(queue, "schedules_fired")).text,
+               spell_count(figure(queue, "schedules_cancelled")).text);
+    }
     if (field(result, "unread")) {
         markup(page, "<p>The other checks need the final data, which could not be read: %s</p>\n",
                json_shown(result, "unread"));

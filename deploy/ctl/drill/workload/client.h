@@ -65,3 +65,6 @@ void add_watchers(struct workload *workload);
 
 /* Producers, transactions, group consumers and readers. */
 void add_stream_clients(struct workload *workload);
+
+/* Submitters of jobs, and workers that crash. */
+void add_queue_clients(struct workload *workload);

@@ -1,6 +1,7 @@
 /* The clients that write and read the drill's streams. Each entry carries its write's number. */
 #include "deploy/ctl/drill/final_data.h"
 #include "deploy/ctl/drill/workload/client.h"
+#include "deploy/ctl/drill/workload/replies.h"
 #include "proto/buffer.h"
 
 enum {
@@ -10,30 +11,6 @@ enum {
     /* Well within the 100 s for which a server remembers an IDMP write by default. */
     RESEND_US = 30 * 1000 * 1000,
 };
-
-static bool is_error(const redisReply *reply, const char *start)
-{
-    return reply && reply->type == REDIS_REPLY_ERROR &&
-           slice_starts_with(reply_bytes(reply), slice_of(start));
-}
-
-static bool has_failed(const redisReply *reply)
-{
-    return !reply || reply->type == REDIS_REPLY_ERROR;
-}
-
-/* Only these errors promise that nothing was done. */
-static enum answer answer_to_failed_write(const redisReply *reply)
-{
-    static const char *const refusals[] = {"READONLY",   "LOADING",   "NOREPLICAS", "OOM",
-                                           "MASTERDOWN", "EXECABORT", "NOAUTH"};
-    for (size_t index = 0; index < COUNT_OF(refusals); index++) {
-        if (is_error(reply, refusals[index])) {
-            return ANSWER_REFUSED;
-        }
-    }
-    return ANSWER_UNKNOWN;
-}
 
 static bool read_id(const redisReply *reply, struct entry_id *id)
 {
@@ -88,7 +65,7 @@ static void on_appended_once(struct client *client, const redisReply *reply)
 {
     struct writer *writer = client->state;
     /* One that does not know IDMP takes the word for an ID. */
-    if (is_error(reply, "ERR Invalid stream ID")) {
+    if (reply_is_error(reply, "ERR Invalid stream ID")) {
         writer->lacks_idmp = true;
         client_rest(client, 0);
     } else {
@@ -140,7 +117,7 @@ struct consumer {
 
 static void end_consuming(struct client *client, const redisReply *reply)
 {
-    if (has_failed(reply)) {
+    if (reply_has_failed(reply)) {
         client_start_over(client);
     } else {
         client_rest(client, 2 * client->options->pause_ms);
@@ -163,7 +140,7 @@ static void on_xack(struct client *client, const redisReply *reply)
 static void take_delivery(struct client *client, const redisReply *reply, const redisReply *entries)
 {
     struct consumer *consumer = client->state;
-    if (is_error(reply, "NOGROUP")) {
+    if (reply_is_error(reply, "NOGROUP")) {
         client_ask(client, end_consuming, "XGROUP CREATE %sorders packers 0 MKSTREAM",
                    client->options->prefix);
         return;

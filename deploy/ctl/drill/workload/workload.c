@@ -240,6 +240,9 @@ struct workload *workload_start(const struct workload_options *options, struct h
     } else {
         add_watchers(workload);
         add_stream_clients(workload);
+        if (history->queue.is_drilled) {
+            add_queue_clients(workload);
+        }
         status = uv_async_init(&workload->loop, &workload->stop, on_stop);
         status = status ? status : start_thread(workload);
         if (status == 0) {
