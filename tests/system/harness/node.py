@@ -7,7 +7,7 @@ import socket
 import ssl
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import redis
@@ -190,9 +190,16 @@ class Node:
 
     def call(self, *arguments: Argument) -> Reply:
         """One RESP2 command on the node's own connection, reopened if the server has closed it."""
+        return self._own().call(*arguments)
+
+    def pipeline(self, commands: Iterable[Sequence[Argument]]) -> list[Reply]:
+        """Several, on the same connection as call()."""
+        return self._own().pipeline(commands)
+
+    def _own(self) -> Connection:
         if self._own_connection is None or self._own_connection.has_input():
             self._own_connection = self.connect()
-        return self._own_connection.call(*arguments)
+        return self._own_connection
 
     def info(self, *sections: str) -> dict[str, str]:
         """INFO's fields: node.info("replication")["role"] == "master"."""

@@ -1,12 +1,10 @@
 """For tests about what a node keeps on disk."""
 
-import os
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from harness.node import Node
+from harness.shims import build_shim
 from harness.state import differences, snapshot
 from harness.waiting import wait_until
 
@@ -59,13 +57,8 @@ class Syncs:
         self._control = node.dir.with_name("sync-control")
         self._control.mkdir()
         (self._control / "calls").touch()
-        shim, source = self._control / "shim.so", Path(__file__).with_name("sync_shim.c")
-        subprocess.run(["cc", "-shared", "-fPIC", "-o", shim, source], check=True)
-        node.environment |= {
-            "LD_PRELOAD": str(shim),
-            "WEIR_SYNC_CONTROL": str(self._control),
-            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
-        }
+        node.environment |= build_shim("sync_shim", self._control)
+        node.environment["WEIR_SYNC_CONTROL"] = str(self._control)
 
     def begun(self) -> int:
         return (self._control / "calls").stat().st_size
