@@ -29,6 +29,10 @@ bool number_parse(struct slice text, int64_t *out)
 
 static size_t digit_count(uint64_t number)
 {
+    /* A time in milliseconds. */
+    if (number >= 1000000000000 && number < 10000000000000) {
+        return 13;
+    }
     size_t count = 1;
     for (; number >= 10000; number /= 10000) {
         count += 4;
@@ -36,18 +40,33 @@ static size_t digit_count(uint64_t number)
     return count + (number >= 10) + (number >= 100) + (number >= 1000);
 }
 
+static void put_pair(char *out, size_t pair)
+{
+#define TEN(tens) \
+    tens "0" tens "1" tens "2" tens "3" tens "4" tens "5" tens "6" tens "7" tens "8" tens "9"
+    static const char pairs[] =
+        TEN("0") TEN("1") TEN("2") TEN("3") TEN("4") TEN("5") TEN("6") TEN("7") TEN("8") TEN("9");
+#undef TEN
+    memcpy(out, pairs + 2 * pair, 2);
+}
+
 size_t number_format_unsigned(uint64_t number, char *out)
 {
     size_t length = digit_count(number);
     char *end = out + length;
-    for (; number >= 100; number /= 100) {
-        unsigned pair = (unsigned)(number % 100);
-        *--end = (char)('0' + pair % 10);
-        *--end = (char)('0' + pair / 10);
+    for (; number >= 10000; number /= 10000) {
+        end -= 4;
+        put_pair(end, number % 10000 / 100);
+        put_pair(end + 2, number % 100);
     }
-    *--end = (char)('0' + number % 10);
+    if (number >= 100) {
+        put_pair(end - 2, number % 100);
+        number /= 100;
+    }
     if (number >= 10) {
-        *--end = (char)('0' + number / 10);
+        put_pair(out, number);
+    } else {
+        *out = (char)('0' + number);
     }
     return length;
 }

@@ -95,6 +95,39 @@ static inline enum parse_status read_bulk(const char **cursor, const char *end,
     return PARSE_COMPLETE;
 }
 
+/* Takes arguments for as long as they are whole, well formed and under 100 bytes, as most are, and
+ * returns how many it took. */
+static size_t take_short_arguments(struct request *request, const char **cursor, const char *end,
+                                   size_t wanted)
+{
+    struct slice *out = request->arguments + request->count;
+    size_t room = request->capacity - request->count;
+    size_t most = wanted < room ? wanted : room;
+    const char *at = *cursor;
+    size_t taken = 0;
+    for (; taken < most && end - at >= 7 && at[0] == '$'; taken++) {
+        size_t length = (unsigned char)at[1] - (size_t)'0';
+        size_t second = (unsigned char)at[2] - (size_t)'0';
+        const char *text = at + 4;
+        if (length - 1 > 8) {
+            break;
+        }
+        if (second <= 9) {
+            length = 10 * length + second;
+            text++;
+        }
+        if (memcmp(text - 2, "\r\n", 2) != 0 || (size_t)(end - text) < length + 2 ||
+            memcmp(text + length, "\r\n", 2) != 0) {
+            break;
+        }
+        out[taken] = (struct slice){text, length};
+        at = text + length + 2;
+    }
+    request->count += taken;
+    *cursor = at;
+    return taken;
+}
+
 static inline void add_argument(struct request *request, struct slice argument)
 {
     if (request->count == request->capacity) {
@@ -141,6 +174,12 @@ static enum parse_status parse_array(struct request *request, struct request_pro
         return bad_length(failure, limits->qualifier, "multibulk");
     }
     for (; count > 0; count--) {
+        if (request->capacity && limits->most_argument_bytes >= 100) {
+            count -= (int64_t)take_short_arguments(request, &cursor, end, (size_t)count);
+            if (!count) {
+                break;
+            }
+        }
         struct slice argument;
         status = read_bulk(&cursor, end, limits, &argument, failure);
         if (status != PARSE_COMPLETE) {

@@ -15,6 +15,9 @@ static inline char *resp_put_header(char *out, char type, uint64_t number)
     *out++ = type;
     if (number < 10) {
         *out++ = (char)('0' + number);
+    } else if (number < 100) {
+        *out++ = (char)('0' + number / 10);
+        *out++ = (char)('0' + number % 10);
     } else {
         out += number_format_unsigned(number, out);
     }
@@ -26,11 +29,7 @@ static inline char *resp_put_header(char *out, char type, uint64_t number)
 /* Needs `bytes.length` + RESP_HEADER_SIZE + 2. */
 static inline char *resp_put_bulk(char *out, struct slice bytes)
 {
-    out = resp_put_header(out, '$', bytes.length);
-    if (bytes.length) {
-        memcpy(out, bytes.data, bytes.length);
-    }
-    out += bytes.length;
+    out = slice_put(resp_put_header(out, '$', bytes.length), bytes);
     *out++ = '\r';
     *out++ = '\n';
     return out;

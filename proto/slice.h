@@ -30,6 +30,28 @@ static inline struct slice slice_after(struct slice slice, size_t count)
     return count ? (struct slice){slice.data + count, slice.length - count} : slice;
 }
 
+/* Copies it to `out`, and returns the end. Most names and values are short enough that a call to
+ * memcpy() would cost more than the copy. */
+static inline char *slice_put(char *out, struct slice slice)
+{
+    const char *from = slice.data;
+    size_t length = slice.length;
+    if (length > 16) {
+        memcpy(out, from, length);
+    } else if (length >= 8) {
+        memcpy(out, from, 8);
+        memcpy(out + length - 8, from + length - 8, 8);
+    } else if (length >= 4) {
+        memcpy(out, from, 4);
+        memcpy(out + length - 4, from + length - 4, 4);
+    } else if (length) {
+        out[0] = from[0];
+        out[length / 2] = from[length / 2];
+        out[length - 1] = from[length - 1];
+    }
+    return out + length;
+}
+
 static inline bool slice_equal(struct slice left, struct slice right)
 {
     return left.length == right.length &&

@@ -62,6 +62,37 @@ START_TEST(limits_apply_before_the_bytes_arrive)
 }
 END_TEST
 
+/* A limit under 100 bytes keeps a request off the path for short arguments. */
+START_TEST(short_arguments_are_judged_as_any_other_whatever_byte_is_wrong)
+{
+    const struct request_limits low = {INT32_MAX, 99, "invalid"};
+    char bytes[] = "*4\r\n$1\r\na\r\n$2\r\n\r\n\r\n$10\r\n0123456789\r\n$1\r\nz\r\n";
+    struct request requests[2] = {0};
+    for (size_t trial = 0; trial < 256 * (sizeof bytes - 1); trial++) {
+        char kept = bytes[trial / 256];
+        bytes[trial / 256] = (char)trial;
+        bool is_complete[2];
+        for (size_t side = 0; side < 2; side++) {
+            struct slice input = {bytes, sizeof bytes - 1};
+            struct failure failure;
+            is_complete[side] =
+                request_parse(&requests[side], &(struct request_progress){0}, &input,
+                              side ? &low : &request_unlimited, &failure) == PARSE_COMPLETE;
+        }
+        ck_assert(is_complete[0] == is_complete[1]);
+        if (is_complete[0]) {
+            ck_assert_uint_eq(requests[0].count, requests[1].count);
+            for (size_t index = 0; index < requests[0].count; index++) {
+                ASSERT_SLICE(requests[0].arguments[index], requests[1].arguments[index]);
+            }
+        }
+        bytes[trial / 256] = kept;
+    }
+    request_free(&requests[0]);
+    request_free(&requests[1]);
+}
+END_TEST
+
 START_TEST(a_run_is_found_only_when_it_is_whole)
 {
     struct slice stream = SLICE("*1\r\n$5\r\nmulti\r\n*1\r\n$1\r\na\r\n*1\r\n$4\r\nEXEC\r\n\n");
@@ -98,6 +129,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, arrays_and_inline_requests_mix_and_may_be_empty);
     tcase_add_test(tests, a_malformed_request_names_its_fault);
     tcase_add_test(tests, limits_apply_before_the_bytes_arrive);
+    tcase_add_test(tests, short_arguments_are_judged_as_any_other_whatever_byte_is_wrong);
     tcase_add_test(tests, a_run_is_found_only_when_it_is_whole);
     tcase_add_loop_test(tests, markers_out_of_place_are_malformed, 0, 2);
 }

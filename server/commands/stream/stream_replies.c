@@ -31,26 +31,9 @@ static inline char *put_length(char *out, char type, size_t length)
     return out;
 }
 
-/* Most fields and values are short enough that a call to memcpy() would cost more than the copy. */
 static inline char *put_string(char *out, struct slice string)
 {
-    const char *from = string.data;
-    size_t length = string.length;
-    out = put_length(out, '$', length);
-    if (length > 16) {
-        memcpy(out, from, length);
-    } else if (length >= 8) {
-        memcpy(out, from, 8);
-        memcpy(out + length - 8, from + length - 8, 8);
-    } else if (length >= 4) {
-        memcpy(out, from, 4);
-        memcpy(out + length - 4, from + length - 4, 4);
-    } else if (length) {
-        out[0] = from[0];
-        out[length / 2] = from[length / 2];
-        out[length - 1] = from[length - 1];
-    }
-    out += length;
+    out = slice_put(put_length(out, '$', string.length), string);
     *out++ = '\r';
     *out++ = '\n';
     return out;

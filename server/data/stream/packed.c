@@ -21,6 +21,17 @@ struct packed packed_open(const char *bytes)
                            le32toh(header.names_size)};
 }
 
+/* Each XADD compares each name, and most are too short to be worth a call. */
+static bool is_same_name(struct slice left, struct slice right)
+{
+    size_t length = left.length;
+    if (length != right.length || length < 4 || length > 8) {
+        return slice_equal(left, right);
+    }
+    return memcmp(left.data, right.data, 4) == 0 &&
+           memcmp(left.data + length - 4, right.data + length - 4, 4) == 0;
+}
+
 static bool has_same_names(const struct packed *packed, const struct slice *pairs,
                            size_t pair_count)
 {
@@ -29,7 +40,7 @@ static bool has_same_names(const struct packed *packed, const struct slice *pair
     }
     const char *at = packed->bytes + PACKED_HEADER_SIZE;
     for (size_t index = 0; index < pair_count; index++) {
-        if (!slice_equal(varint_take_string(&at), pairs[2 * index])) {
+        if (!is_same_name(varint_take_string(&at), pairs[2 * index])) {
             return false;
         }
     }
@@ -50,11 +61,7 @@ static char *put_strings(char *out, const struct slice *strings, size_t count)
 {
     for (size_t index = 0; index < count; index++) {
         struct slice string = strings[2 * index];
-        out = varint_put(out, string.length);
-        if (string.length) {
-            memcpy(out, string.data, string.length);
-        }
-        out += string.length;
+        out = slice_put(varint_put(out, string.length), string);
     }
     return out;
 }

@@ -18,10 +18,38 @@ static bool parse_half(struct slice text, uint64_t *out)
     return number_parse_unsigned(text, out) && !(negative && *out);
 }
 
+/* Few enough digits that they cannot overflow. NULL if there are none. */
+static const char *take_digits(const char *at, const char *end, uint64_t *out)
+{
+    const char *start = at;
+    uint64_t number = 0;
+    for (end = end - at > 19 ? at + 19 : end; at < end && (unsigned)(*at - '0') <= 9; at++) {
+        number = 10 * number + (unsigned)(*at - '0');
+    }
+    *out = number;
+    return at > start ? at : NULL;
+}
+
+/* As the server spells an ID, which is how every acknowledgement and log record has it. */
+static bool parse_usual(struct slice text, struct stream_id *out)
+{
+    const char *end = text.data + text.length;
+    struct stream_id id;
+    const char *dash = take_digits(text.data, end, &id.ms);
+    if (!dash || dash == end || *dash != '-' || take_digits(dash + 1, end, &id.sequence) != end) {
+        return false;
+    }
+    *out = id;
+    return true;
+}
+
 bool stream_id_parse(struct slice text, uint64_t missing_sequence, struct stream_id *out)
 {
     if (text.length == 0 || text.length > LONGEST_TEXT) {
         return false;
+    }
+    if (parse_usual(text, out)) {
+        return true;
     }
     const char *dash = memchr(text.data, '-', text.length);
     size_t ms_length = dash ? (size_t)(dash - text.data) : text.length;
