@@ -42,7 +42,7 @@ static void apply_run(void *context, uint64_t offset, struct slice run)
         return;
     }
     struct applied applied =
-        applier_run(repair->services->replication->applier, run, &repair->database, &cause);
+        applier_run(repair->services->replication->applier, NULL, run, &repair->database, &cause);
     if (applied.whole) {
         repair->offset += run.length;
         return;

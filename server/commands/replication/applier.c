@@ -53,9 +53,9 @@ static bool is_echo(const struct request *record)
     return record->count == 2 && slice_is(record->arguments[0], "echo");
 }
 
-static struct command_entry *resolve(const struct applier *applier, struct failure *failure)
+static struct command_entry *resolve(const struct applier *applier, const struct request *record,
+                                     struct failure *failure)
 {
-    const struct request *record = &applier->record;
     struct command_entry *entry =
         command_table_resolve(applier->client.services->commands, record->arguments, record->count);
     unsigned loggable = COMMAND_WRITE | COMMAND_FROM_PRIMARY | COMMAND_MAY_REPLICATE;
@@ -69,17 +69,18 @@ static struct command_entry *resolve(const struct applier *applier, struct failu
     return NULL;
 }
 
-static bool apply_record(struct applier *applier, size_t *changes, struct failure *failure)
+static bool apply_record(struct applier *applier, const struct request *record, size_t *changes,
+                         struct failure *failure)
 {
-    struct call call = call_of(&applier->client, &applier->record);
+    struct call call = call_of(&applier->client, record);
     call.from_log = true;
     call.effects = NULL;
     buffer_clear(&applier->reply, IDLE_CAPACITY);
     bool writes = true;
-    if (is_echo(&applier->record)) {
+    if (is_echo(record)) {
         note_apply(&call, call.arguments[1]);
     } else {
-        struct command_entry *entry = resolve(applier, failure);
+        struct command_entry *entry = resolve(applier, record, failure);
         if (!entry) {
             return false;
         }
@@ -104,33 +105,39 @@ static bool knows_the_rest(struct applier *applier, struct slice rest, struct fa
 {
     while (request_next(&applier->record, &rest)) {
         if (!is_punctuation(&applier->record) && !is_echo(&applier->record) &&
-            !resolve(applier, failure)) {
+            !resolve(applier, &applier->record, failure)) {
             return false;
         }
     }
     return true;
 }
 
-struct applied applier_run(struct applier *applier, struct slice run, unsigned *database,
-                           struct failure *failure)
+struct applied applier_run(struct applier *applier, const struct run_scanner *scanner,
+                           struct slice run, unsigned *database, struct failure *failure)
 {
     struct services *services = applier->client.services;
     struct request *record = &applier->record;
     struct applied applied = {.whole = true};
     applier->client.database = *database;
-    for (bool first = true; applied.whole && request_next(record, &run); first = false) {
+    /* The scanner has parsed a lone record already. */
+    bool is_lone = scanner && scanner->last.count && scanner->last.encoded.data == run.data;
+    if (is_lone && !is_punctuation(&scanner->last)) {
+        applied.whole = apply_record(applier, &scanner->last, &applied.changes, failure);
+    }
+    for (bool first = true; !is_lone && applied.whole && request_next(record, &run);
+         first = false) {
         if (first && run.length) {
             applied.whole = knows_the_rest(applier, run, failure);
         } else if (!is_punctuation(record)) {
-            applied.whole = apply_record(applier, &applied.changes, failure);
+            applied.whole = apply_record(applier, record, &applied.changes, failure);
         }
     }
     if (applied.whole) {
         *database = applier->client.database;
     } else {
         services->statistics->unexpected_error_replies++;
-        fail(failure, "cannot apply %s: %s", printable(record->arguments[0]).text,
-             failure->message);
+        fail(failure, "cannot apply %s: %s",
+             printable((is_lone ? &scanner->last : record)->arguments[0]).text, failure->message);
     }
     request_shrink(record);
     return applied;

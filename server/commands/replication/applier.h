@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/failure.h"
-#include "proto/slice.h"
+#include "proto/run.h"
 #include "server/commands/services.h"
 
 struct applier *applier_new(struct services *services);
@@ -13,6 +13,7 @@ struct applied {
     size_t changes; /* After a failure, anything but 0 means that the data holds part of the run. */
 };
 
-/* `database` is the one selected before the run, and after it if it was applied whole. */
-struct applied applier_run(struct applier *applier, struct slice run, unsigned *database,
-                           struct failure *failure);
+/* `scanner`, unless NULL, has just found `run`. `database` is the one selected before the run, and
+ * after it if it was applied whole. */
+struct applied applier_run(struct applier *applier, const struct run_scanner *scanner,
+                           struct slice run, unsigned *database, struct failure *failure);

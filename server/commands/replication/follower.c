@@ -343,8 +343,8 @@ static bool apply(struct follower *follower, struct slice run, struct failure *f
         append_as_member(follower, run);
         return true;
     }
-    struct applied applied =
-        applier_run(replication->applier, run, &replication->database, failure);
+    struct applied applied = applier_run(replication->applier, &follower->upstream.scanner, run,
+                                         &replication->database, failure);
     if (applied.whole) {
         replication_record(replication, run, applied.changes);
         blocking_serve(follower->services->blocking);

@@ -51,8 +51,8 @@ static bool apply_runs(struct replay *replay, struct slice *input, struct failur
     struct slice run;
     enum parse_status status;
     while ((status = run_scan(&replay->scanner, input, &run, failure)) == PARSE_COMPLETE) {
-        struct applied applied =
-            applier_run(replication->applier, run, &replication->database, failure);
+        struct applied applied = applier_run(replication->applier, &replay->scanner, run,
+                                             &replication->database, failure);
         if (!applied.whole) {
             break;
         }
