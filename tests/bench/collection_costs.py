@@ -13,8 +13,6 @@ from harness import Kind, Node, Servers, encode
 from measuring import NO_DISK, Figures, cpu_seconds
 
 SMALL = 10
-# A logarithm and cache misses fit in this. Anything linear does not.
-MOST_GROWTH = 2
 
 _END = b"$3\r\nend\r\n"
 _SCRIPT = "return redis.call('HEXISTS',KEYS[1],ARGV[1])+redis.call('HLEN',KEYS[1])"

@@ -1,33 +1,41 @@
-"""Measures Weir beside Redis 8.8, and prints a table. Exits with 1 if Weir misses a target."""
+"""Measures Weir beside Redis 8.8 and Valkey 9.1, and prints a table. Exits with 1 at a miss."""
 
 import argparse
 import os
+import resource
 import sys
 import tempfile
 from pathlib import Path
 from statistics import median
 
-from harness import REDIS_88, WEIR, Kind, Servers
-from measuring import Figures
-from scenarios import SCENARIOS, Scenario
+import chart
+from harness import REDIS_88, VALKEY_91, WEIR, Argument, Kind, Node, Servers
+from measuring import Figures, more_is_better
+from scenarios import SCENARIOS, SPEED, Scenario
 
 LEAST_ROUNDS = 5
-# Enough for the kernel's 10 ms of CPU accounting to measure, and whole requests of any workload.
+# Whole batches of any workload.
 ENTRIES_UNIT = 100_000
+
+Tuning = tuple[str, ...]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
-    parser.add_argument("scenarios", nargs="*", help=f"of {', '.join(SCENARIOS)}; default: all")
+    parser.add_argument(
+        "scenarios", nargs="*", help=f"of {', '.join(SCENARIOS)}; default: up to {[*SPEED][-1]}"
+    )
     parser.add_argument("--rounds", type=int, default=LEAST_ROUNDS, help="default: %(default)s")
     parser.add_argument("--entries", type=int, help="default: each scenario's own")
-    parser.add_argument("--seconds", type=int, help="of the steady scenario; default: 600")
+    parser.add_argument("--seconds", type=int, help="of steady and soak; default: their own")
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw the targets' rows in")
     arguments = parser.parse_args()
-    if arguments.seconds is not None and arguments.seconds <= 0:
-        parser.error("--seconds must be positive")
+    arguments.scenarios = arguments.scenarios or [*SPEED]
+    if arguments.seconds is not None and arguments.seconds < 30:
+        parser.error("--seconds must be at least 30")
     if unknown := set(arguments.scenarios) - set(SCENARIOS):
         parser.error(f"no such scenario: {', '.join(sorted(unknown))}")
-    compares = any(len(SCENARIOS[name].kinds) > 1 for name in arguments.scenarios or SCENARIOS)
+    compares = any(SCENARIOS[name].peers for name in arguments.scenarios)
     if arguments.rounds < (least := LEAST_ROUNDS if compares else 1):
         parser.error(f"--rounds must be at least {least}")
     if arguments.entries is not None and (
@@ -37,58 +45,99 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def measure(scenario: Scenario, rounds: int, size: int) -> dict[Kind, list[Figures]]:
-    """The servers take turns, and turns at going first, so that drift weighs on both alike."""
-    results: dict[Kind, list[Figures]] = {kind: [] for kind in scenario.kinds}
-    for number in range(rounds):
-        for kind in scenario.kinds if number % 2 else reversed(scenario.kinds):
-            with tempfile.TemporaryDirectory() as directory, Servers(Path(directory)) as servers:
-                results[kind].append(scenario.measure(servers, kind, size))
-    return results
+class TunedServers(Servers):
+    tuning: Tuning = ()
+
+    def create(self, *flags: Argument, kind: Kind = WEIR) -> Node:
+        return super().create(*self.tuning, *flags, kind=kind)
+
+
+def run_once(scenario: Scenario, kind: Kind, tuning: Tuning, size: int) -> Figures:
+    # What the last run left unwritten would be synced at this one's expense.
+    os.sync()
+    with tempfile.TemporaryDirectory() as directory, TunedServers(Path(directory)) as servers:
+        servers.tuning = tuning
+        figures = scenario.measure(servers, kind, size)
+        for node in reversed(servers.nodes):
+            if node.is_running():
+                node.kill()
+        return figures
+
+
+def best_tuning(scenario: Scenario, kind: Kind, size: int) -> Tuning:
+    """A trial with and without I/O threads, judged by the first figure that has a target."""
+    if kind == WEIR or not scenario.tries_threads:
+        return ()
+    figure = next(iter(scenario.targets))
+    choices = [(), ("--io-threads", str(min(max(os.cpu_count() or 2, 2), 8)))]
+    best = max if more_is_better(figure) else min
+    return best(choices, key=lambda tuning: run_once(scenario, kind, tuning, size)[figure])
 
 
 def with_spread(values: list[float]) -> str:
-    digits = 2 if median(values) < 10 else 0
-    return f"{median(values):.{digits}f} ({min(values):.{digits}f} to {max(values):.{digits}f})"
+    digits = 2 if median(values) < 10 else 1 if median(values) < 100 else 0
+    middle, least, most = (f"{pick(values):.{digits}f}" for pick in (median, min, max))
+    return middle if least == most else f"{middle} ({least} to {most})"
 
 
-def report(scenario: Scenario, rounds: int, size: int) -> bool:
+def report(name: str, rounds: int, size: int, bars: list[chart.Bar]) -> bool:
     """Measures the scenario and prints its rows. False if it missed a target."""
-    results = measure(scenario, 1 if scenario.is_run_once else rounds, size)
+    scenario = SCENARIOS[name]
+    kinds = (WEIR, *scenario.peers)
+    tunings = {kind: best_tuning(scenario, kind, size) for kind in kinds}
+    results: dict[Kind, list[Figures]] = {kind: [] for kind in kinds}
+    # They take turns, and turns at going first, so that drift weighs on all alike.
+    for number in range(1 if scenario.is_run_once else rounds):
+        for kind in kinds[number % len(kinds) :] + kinds[: number % len(kinds)]:
+            results[kind].append(run_once(scenario, kind, tunings[kind], size))
+
+    threaded = "".join(f"; {kind} with I/O threads" for kind in kinds if tunings[kind])
+    summary = f"`{name}`: {scenario.summary}; {size:,} {scenario.unit}{threaded}"
     all_met = True
-    for index, figure in enumerate(results[WEIR][0]):
-        weir, redis = ([one[figure] for one in results.get(kind, [])] for kind in (WEIR, REDIS_88))
-        verdict, is_met = "", True
-        if redis:
-            ratio = median(weir) / median(redis)
-            verdict = f"{ratio:.2f}"
-            if target := scenario.targets.get(figure):
-                is_met = ratio <= target
-                verdict += f" (target {target:.2f}: {'met' if is_met else 'MISSED'})"
-        if limit := scenario.limits(size).get(figure):
-            is_met = max(weir) < limit
-            verdict = f"(target under {limit}: {'met' if is_met else 'MISSED'})"
-        if limit := scenario.median_limits.get(figure):
-            is_met = median(weir) <= limit
-            verdict = f"(target {limit}: {'met' if is_met else 'MISSED'})"
+    for figure in results[WEIR][0]:
+        values = {kind: [one[figure] for one in runs] for kind, runs in results.items()}
+        own = median(values[WEIR])
+        advantage, target, is_met = "", "", True
+        if peers := [median(values[kind]) for kind in scenario.peers]:
+            times = own / max(peers) if more_is_better(figure) else min(peers) / own
+            advantage = f"{times:.2f}"
+            if least := scenario.targets.get(figure):
+                target, is_met = f"{least:.3g}x", times >= least
+                bars.append(chart.Bar(f"{name}: {figure}", times, least))
+        if (limit := scenario.limits(size).get(figure)) is not None:
+            target, is_met = f"at most {limit}", own <= limit
         all_met &= is_met
-        summary = "" if index else f"{scenario.summary}; {size:,} {scenario.unit}"
-        cells = (summary, figure, with_spread(weir), with_spread(redis) if redis else "", verdict)
-        print(f"| {' | '.join(cells)} |", flush=True)
+        shown = [
+            with_spread(values[kind]) if kind in values else ""
+            for kind in (WEIR, REDIS_88, VALKEY_91)
+        ]
+        verdict = target and f"{target}: {'met' if is_met else '**missed**'}"
+        print(f"| {' | '.join((summary, figure, *shown, advantage, verdict))} |", flush=True)
+        summary = ""
     return all_met
 
 
 def main() -> int:
     arguments = parse_arguments()
+    most_descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_descriptors, most_descriptors))
     print(
         f"Medians (least to most) of {arguments.rounds} rounds; "
         f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f} at the start.\n\n"
-        "| Scenario | Figure | Weir | Redis 8.8 | Ratio |\n|---|---|---|---|---|",
+        "| Scenario | Figure | Weir | Redis 8.8 | Valkey 9.1 | Times better | Target |\n"
+        "|---|---|---|---|---|---|---|",
         flush=True,
     )
-    chosen = [SCENARIOS[name] for name in arguments.scenarios or SCENARIOS]
     sizes = {"entries": arguments.entries, "seconds": arguments.seconds}
-    met = [report(one, arguments.rounds, sizes.get(one.unit) or one.size) for one in chosen]
+    bars: list[chart.Bar] = []
+    met = [
+        report(
+            name, arguments.rounds, sizes.get(SCENARIOS[name].unit) or SCENARIOS[name].size, bars
+        )
+        for name in arguments.scenarios
+    ]
+    if arguments.chart:
+        arguments.chart.write_text(chart.draw(bars))
     return 0 if all(met) else 1
 
 

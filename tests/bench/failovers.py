@@ -83,7 +83,7 @@ def stay_steady(servers: Servers, _: Kind, seconds: int) -> Figures:
             shutil.rmtree(replica.storage)
             replica.start(wait=False)
             is_wiped = True
-        load(primary, "xadd", ROUND_ENTRIES, connections=50, pipeline=32)
+        load([primary], "xadd", ROUND_ENTRIES, connections=50, pipeline=32)
         entries += ROUND_ENTRIES
         assert isinstance(primary.call("XTRIM", "orders", "MAXLEN", 10 * ROUND_ENTRIES), int)
         checkpoints.add(primary.info("persistence")["checkpoint_offset"])

@@ -1,14 +1,20 @@
 """Drives the load generator, and reads what a server has used from /proc."""
 
+import json
 import os
 import subprocess
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
-from harness import Node
+from harness import Node, wait_for_catch_up
 
-CPU = "CPU, µs an entry"
-RATE = "thousand entries a second"
+CPU = "CPU, µs each"
+RATE = "thousands a second"
+P50 = "p50, ms"
+P99 = "p99, ms"
+P999 = "p99.9, ms"
+PENDING_MEMORY = "RAM, bytes a pending entry"
 MEMORY = "RAM, bytes an entry"
 PEAK = "peak RSS, MB"
 BLOCKS = "block files, bytes an entry"
@@ -20,8 +26,20 @@ ELECTIONS = "elections"
 
 # With Redis's size of backlog, which Weir keeps even when it has no replica.
 NO_DISK = ("--save", "", "--appendonly", "no", "--repl-backlog-size", "1mb")
+SYNCED = ("--save", "", "--appendonly", "yes", "--appendfsync", "always")
+CONNECTIONS = 50
+# At ten times the size. A logarithm and cache misses fit in this. Anything linear does not.
+MOST_GROWTH = 2
+
+# As in workloads.c.
+STREAM = "orders"
+GROUP = "workers"
 
 Figures = dict[str, float]
+
+
+def more_is_better(figure: str) -> bool:
+    return figure.endswith(RATE)
 
 
 def cpu_seconds(pid: int) -> float:
@@ -34,7 +52,11 @@ def cpu_seconds(pid: int) -> float:
     children = [
         int(child) for path in process.glob("task/*/children") for child in path.read_text().split()
     ]
-    return own + sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children))
+    try:
+        running = sum(map(cpu_seconds, children))
+    except OSError:  # One has just ended, and is now in the ticks.
+        return cpu_seconds(pid)
+    return own + sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + running
 
 
 def resident_bytes(pid: int) -> int:
@@ -46,10 +68,46 @@ def peak_resident_bytes(pid: int) -> int:
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024
 
 
-def load(node: Node, workload: str, entries: int, connections: int, pipeline: int) -> Figures:
-    """Runs a workload of workloads.c, which fails on any wrong reply."""
-    arguments = (os.environ["WEIR_LOAD"], node.port, workload, entries, connections, pipeline)
-    cpu_before, started = cpu_seconds(node.pid), time.monotonic()
-    subprocess.run([str(argument) for argument in arguments], check=True)
-    cpu, elapsed = cpu_seconds(node.pid) - cpu_before, time.monotonic() - started
-    return {CPU: cpu / entries * 1e6, RATE: entries / elapsed / 1e3}
+def _run_load(
+    node: Node, workload: str, size: tuple[int, ...], keys: int, rate: int, waits: bool
+) -> dict[str, float]:
+    arguments = (os.environ["WEIR_LOAD"], node.port, workload, *size, keys, rate, int(waits))
+    return dict(json.loads(subprocess.check_output([str(argument) for argument in arguments])))
+
+
+def load(
+    nodes: Sequence[Node],
+    workload: str,
+    entries: int,
+    connections: int = 1,
+    pipeline: int = 1,
+    *,
+    keys: int = 1,
+    waits: bool = False,
+) -> Figures:
+    """Runs a workload of workloads.c on the first node, as fast as it goes. A wrong reply fails it.
+
+    `waits` ends each batch with WAITAOF. The CPU is that of all the nodes, until they are level.
+    """
+    before = sum(cpu_seconds(node.pid) for node in nodes)
+    result = _run_load(nodes[0], workload, (entries, connections, pipeline), keys, 0, waits)
+    if nodes[1:]:
+        wait_for_catch_up(*nodes)
+    cpu = sum(cpu_seconds(node.pid) for node in nodes) - before
+    return {RATE: entries / result["seconds"] / 1e3, CPU: cpu / entries * 1e6}
+
+
+def latencies(
+    node: Node,
+    workload: str,
+    entries: int,
+    connections: int = 1,
+    pipeline: int = 1,
+    *,
+    rate: int,
+    waits: bool,
+) -> Figures:
+    """Of a batch, with `rate` requests offered each second."""
+    result = _run_load(node, workload, (entries, connections, pipeline), 1, rate, waits)
+    names = {P50: "p50_ns", P99: "p99_ns", P999: "p999_ns"}
+    return {figure: result[name] / 1e6 for figure, name in names.items()}

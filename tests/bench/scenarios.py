@@ -1,66 +1,63 @@
 """What is measured. A scenario starts its own servers, of the given kind, and returns figures."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import collection_costs
 import failovers
-from harness import REDIS_88, WEIR, Kind, Node, Servers, as_dict
-from harness.storage import file_bytes, take_checkpoint
+import growth
+import one_node
+import queue_costs
+import soak
+import stalls
+import three_nodes
+from harness import REDIS_88, VALKEY_91, Kind, Servers
 from measuring import (
     BLOCKS,
     CPU,
     ELECTIONS,
     FILES,
     GAP,
-    MEMORY,
-    NO_DISK,
+    MOST_GROWTH,
+    P50,
+    P99,
     PEAK,
+    PENDING_MEMORY,
+    RATE,
     RESTART,
     STREAM_MEMORY,
     Figures,
-    load,
-    peak_resident_bytes,
-    resident_bytes,
 )
 
-# As in workloads.c.
-STREAM = "orders"
-GROUP = "workers"
-SMALL_STREAMS = 100_000
-
-CONNECTIONS = 50
-SMALL_CACHE = ("--stream-cache-size", "64mb")
-MEGABYTE = 1024 * 1024
+Measure = Callable[[Servers, Kind, int], Figures]
 
 
 @dataclass(frozen=True)
 class Scenario:
     summary: str
-    measure: Callable[[Servers, Kind, int], Figures]
-    # The most that Weir's median may be, as a share of Redis's.
+    measure: Measure
+    # How many times better than the better peer's Weir's median must be.
     targets: Figures = field(default_factory=dict)
-    # What Weir's figures must stay under in every round, for a number of entries.
+    # The most that Weir's median may be, for a size.
     limits: Callable[[int], Figures] = lambda _: {}
-    # The most that Weir's median may be.
-    median_limits: Figures = field(default_factory=dict)
     # The measure's last argument, and what it counts. An option of that name overrides it.
-    size: int = 2_000_000
+    size: int = 1_000_000
     unit: str = "entries"
-    kinds: tuple[Kind, ...] = (WEIR, REDIS_88)
+    peers: tuple[Kind, ...] = (REDIS_88, VALKEY_91)
+    # I/O threads can raise a peer's throughput, and never lower its CPU or its RAM.
+    tries_threads: bool = False
     # For one that is too long to repeat.
     is_run_once: bool = False
 
 
-def _drill(summary: str, fault: str, most_ms: int) -> Scenario:
+def _failover(summary: str, measure: Measure, most_ms: int) -> Scenario:
     return Scenario(
         f"A group of three: {summary}",
-        failovers.drill(fault),
-        median_limits={GAP: most_ms},
-        size=1,
-        unit="fault a drill",
-        kinds=(WEIR,),
+        measure,
+        limits=lambda _: {GAP: most_ms},
+        size=200,
+        unit="writes before and after",
+        peers=(),
     )
 
 
@@ -69,129 +66,152 @@ def _collection(name: str) -> Scenario:
     return Scenario(
         f"The commands of a {name}",
         workload.measure,
-        targets=dict.fromkeys(workload.compared_figures(), 1),
-        median_limits=dict.fromkeys(workload.growth_figures(), collection_costs.MOST_GROWTH),
+        dict.fromkeys(workload.compared_figures(), 1),
+        lambda _: dict.fromkeys(workload.growth_figures(), MOST_GROWTH),
         size=100_000,
         unit="elements",
+        peers=(REDIS_88,),
     )
 
 
-def _fill(node: Node, entries: int, pipeline: int = 32) -> Figures:
-    figures = load(node, "xadd", entries, CONNECTIONS, pipeline)
-    assert node.call("XLEN", STREAM) == entries
-    return figures
-
-
-def _add(servers: Servers, kind: Kind, entries: int) -> Figures:
-    node = servers.start(*NO_DISK, kind=kind)
-    empty = resident_bytes(node.pid)
-    return _fill(node, entries) | {MEMORY: (resident_bytes(node.pid) - empty) / entries}
-
-
-def _add_singly(servers: Servers, kind: Kind, entries: int) -> Figures:
-    return _fill(servers.start(*NO_DISK, kind=kind), entries // 10, pipeline=1)
-
-
-def _read_ranges(servers: Servers, kind: Kind, entries: int) -> Figures:
-    node = servers.start(*NO_DISK, kind=kind)
-    _fill(node, entries)
-    return load(node, "xrange", entries, connections=1, pipeline=1)
-
-
-def _consume(servers: Servers, kind: Kind, entries: int) -> Figures:
-    node = servers.start(*NO_DISK, kind=kind)
-    _fill(node, entries)
-    assert node.call("XGROUP", "CREATE", STREAM, GROUP, 0) == "OK"
-    figures = load(node, "xreadgroup", entries, CONNECTIONS, pipeline=1)
-    group = as_dict(node.call("XINFO", "GROUPS", STREAM)[0])
-    assert (group["entries-read"], group["pending"]) == (entries, 0), group
-    return figures
-
-
-def _outgrow_the_cache(servers: Servers, _: Kind, entries: int) -> Figures:
-    node = servers.start(*SMALL_CACHE)
-    figures = _fill(node, entries)
-    load(node, "xrange", entries, connections=1, pipeline=1)
-    take_checkpoint(node)
-    # A block that is in no block file yet is in the checkpoint.
-    stored = file_bytes(node, "blocks-*") + file_bytes(node, "checkpoint")
-    return figures | {PEAK: peak_resident_bytes(node.pid) / MEGABYTE, BLOCKS: stored / entries}
-
-
-def _limits_beyond_the_cache(entries: int) -> Figures:
-    return {PEAK: 256 if entries <= 10_000_000 else 512, BLOCKS: 50}
-
-
-def _restart(servers: Servers, kind: Kind, entries: int) -> Figures:
-    node = servers.start(*(SMALL_CACHE if kind == WEIR else NO_DISK), kind=kind)
-    _fill(node, entries)
-    newest = node.call("XREVRANGE", STREAM, "+", "-", "COUNT", 1)
-    if kind != WEIR:
-        assert node.call("SAVE") == "OK"
-    node.kill()
-    started = time.monotonic()
-    node.start()
-    assert node.call("XLEN", STREAM) == entries
-    assert node.call("XREVRANGE", STREAM, "+", "-", "COUNT", 1) == newest
-    return {RESTART: time.monotonic() - started}
-
-
-def _add_to_small_streams(servers: Servers, kind: Kind, entries: int) -> Figures:
-    node = servers.start(*(SMALL_CACHE if kind == WEIR else NO_DISK), kind=kind)
-    empty = resident_bytes(node.pid)
-    load(node, "xadd-spread", entries, CONNECTIONS, pipeline=32)
-    memory = (resident_bytes(node.pid) - empty) / SMALL_STREAMS
-    assert node.call("DBSIZE") == SMALL_STREAMS
-    assert node.call("XLEN", f"{STREAM}:0") == entries // SMALL_STREAMS
-    if kind != WEIR:
-        assert node.call("SAVE") == "OK"
-    return {STREAM_MEMORY: memory, FILES: sum(path.is_file() for path in node.dir.rglob("*"))}
-
+SPEED = {
+    "group": Scenario(
+        "XADD, pipeline 32; peers synced, with WAITAOF",
+        three_nodes.add_synced,
+        {RATE: 3},
+        size=800_000,
+        tries_threads=True,
+    ),
+    "group-async": Scenario(
+        "XADD, pipeline 32; peers asynchronous, with no disk",
+        three_nodes.add_asynchronously,
+        {RATE: 1.2},
+        size=800_000,
+        tries_threads=True,
+    ),
+    "group-single": Scenario(
+        "XADD, no pipeline; peers synced, with WAITAOF",
+        three_nodes.add_singly,
+        {RATE: 3},
+        size=30_000,
+        tries_threads=True,
+    ),
+    "group-latency": Scenario(
+        "XADD, one connection; peers synced, with WAITAOF",
+        three_nodes.add_alone,
+        {P50: 1 / 0.6, P99: 1 / 0.6},
+        size=3000,
+    ),
+    "group-consume": Scenario(
+        "XREADGROUP COUNT 100 and XACK; peers asynchronous, with no disk",
+        three_nodes.consume,
+        {RATE: 2},
+        size=400_000,
+        tries_threads=True,
+    ),
+    "xadd": Scenario("One node, no disk, pipeline 32", one_node.add, {CPU: 2.5}, size=800_000),
+    "xadd-synced": Scenario(
+        "One node, `appendfsync always`, pipeline 32",
+        one_node.add_synced,
+        {RATE: 2},
+        size=800_000,
+        tries_threads=True,
+    ),
+    "consume": Scenario("XREADGROUP COUNT 100 and XACK", one_node.consume, {CPU: 3}, size=400_000),
+    "xrange": Scenario("COUNT 1000, from RAM", one_node.read_ranges, {CPU: 2}, size=400_000),
+    "xrange-files": Scenario(
+        "COUNT 1000; Weir from block files, peers from RAM",
+        one_node.read_block_files,
+        {RATE: 1},
+        size=800_000,
+    ),
+    "single": Scenario(
+        "One node, no disk, no pipeline",
+        one_node.send_singly,
+        {f"{name}: {CPU}": 1 for name in ("XADD", "SET", "GET")},
+        size=50_000,
+        unit="requests",
+    ),
+    "pending": Scenario(
+        "Read, and not acknowledged",
+        one_node.leave_pending,
+        limits=lambda _: {PENDING_MEMORY: 32},
+        size=200_000,
+    ),
+    "stalls": Scenario(
+        "PING meanwhile; peers in BGSAVE",
+        stalls.measure,
+        dict.fromkeys(stalls.FIGURES, 2),
+        size=10_000_000,
+        is_run_once=True,
+    ),
+}
 
 SCENARIOS = {
-    "xadd": Scenario("XADD, 50 connections, pipeline 32", _add, targets={CPU: 2 / 3}),
-    "xadd-single": Scenario("XADD, 50 connections, no pipeline", _add_singly),
-    "xrange": Scenario("XRANGE COUNT 1000, one connection", _read_ranges),
-    "consume": Scenario("XREADGROUP COUNT 100 and XACK, 50 consumers", _consume),
+    **SPEED,
+    "growth": Scenario(
+        "CPU for an operation, against that at a tenth",
+        growth.measure,
+        limits=lambda _: dict.fromkeys(growth.FIGURES, MOST_GROWTH),
+        size=growth.OPERATIONS,
+        unit="operations",
+        peers=(),
+    ),
     "disk": Scenario(
-        "XADD, then XRANGE of it all, on disk with a 64 MB cache",
-        _outgrow_the_cache,
-        limits=_limits_beyond_the_cache,
+        "XADD, then XRANGE of it all, with a 64 MB cache",
+        one_node.outgrow_the_cache,
+        limits=lambda entries: {PEAK: 256 if entries <= 10_000_000 else 512, BLOCKS: 50},
         size=10_000_000,
-        kinds=(WEIR,),
+        peers=(),
     ),
     "restart": Scenario(
-        "Restart after kill -9; Redis loads an RDB",
-        _restart,
-        targets={RESTART: 1 / 5},
+        "After kill -9; Redis loads an RDB",
+        one_node.restart,
+        {RESTART: 5},
         size=10_000_000,
+        peers=(REDIS_88,),
     ),
     "small-streams": Scenario(
         "100,000 streams",
-        _add_to_small_streams,
-        targets={STREAM_MEMORY: 1},
-        limits=lambda _: {FILES: 100},
-        size=1_000_000,
+        one_node.add_to_small_streams,
+        {STREAM_MEMORY: 1},
+        lambda _: {FILES: 100},
+        peers=(REDIS_88,),
     ),
     **{name.replace(" ", "-"): _collection(name) for name in collection_costs.WORKLOADS},
-    "kill": _drill("kill -9 of the primary", "kill", 100),
-    "handover": Scenario(
-        "A group of three: FAILOVER",
-        failovers.hand_over,
-        median_limits={GAP: 50},
-        size=200,
-        unit="writes before and after",
-        kinds=(WEIR,),
+    "queues": Scenario(
+        "Pending entries with a timeout, and as many schedules",
+        queue_costs.measure,
+        limits=lambda _: dict.fromkeys(
+            (queue_costs.SCHEDULE_GROWTH, queue_costs.REDELIVERY_GROWTH), MOST_GROWTH
+        ),
+        peers=(),
+        is_run_once=True,
     ),
-    "freeze": _drill("the primary freezes", "freeze", failovers.TIMEOUT_MS + 250),
-    "partition": _drill("the primary is cut off", "partition", failovers.TIMEOUT_MS + 250),
+    "kill": _failover("kill -9 of the primary", failovers.drill("kill"), 100),
+    "handover": _failover("FAILOVER", failovers.hand_over, 50),
+    "freeze": _failover(
+        "the primary freezes", failovers.drill("freeze"), failovers.TIMEOUT_MS + 250
+    ),
+    "partition": _failover(
+        "the primary is cut off", failovers.drill("partition"), failovers.TIMEOUT_MS + 250
+    ),
     "steady": Scenario(
         "A group of three at full load, with checkpoints and a full sync",
         failovers.stay_steady,
-        limits=lambda _: {ELECTIONS: 1},
+        limits=lambda _: {ELECTIONS: 0},
         size=600,
         unit="seconds",
-        kinds=(WEIR,),
+        peers=(),
+        is_run_once=True,
+    ),
+    "soak": Scenario(
+        "A group of three under a mixed load, with trimming",
+        soak.measure,
+        limits=lambda _: dict.fromkeys(soak.GROWTH_FIGURES, 1.15),
+        size=3600,
+        unit="seconds",
+        peers=(),
         is_run_once=True,
     ),
 }

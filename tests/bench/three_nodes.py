@@ -1,0 +1,47 @@
+"""A synced group of Weir, against a peer's primary with two replicas."""
+
+from harness import WEIR, Group, Kind, Node, Servers
+from measuring import CONNECTIONS, NO_DISK, SYNCED, Figures, latencies, load
+from one_node import SOON_STEADY, consume_all, fill, warm_up
+
+# Requests a second that every server can take with time to spare.
+OFFERED = 40_000
+
+
+def _start(servers: Servers, kind: Kind, peer_flags: tuple[str, ...]) -> list[Node]:
+    """The primary is first."""
+    if kind == WEIR:
+        group = Group(servers, *SOON_STEADY).start()
+        warm_up(group.primary())
+        return [group.primary(), *group.replicas()]
+    # Or a burst would cost a replica its link, and the primary a full sync.
+    flags = (*peer_flags, "--client-output-buffer-limit", "replica 0 0 0")
+    primary = servers.start(*flags, kind=kind)
+    return [primary, *(servers.replica_of(primary, *flags, kind=kind) for _ in range(2))]
+
+
+def add_synced(servers: Servers, kind: Kind, entries: int) -> Figures:
+    nodes = _start(servers, kind, SYNCED)
+    waits = kind != WEIR
+    rate = OFFERED
+    paced = latencies(nodes[0], "xadd", rate, CONNECTIONS, 32, rate=rate, waits=waits)
+    return fill(nodes, entries, waits=waits) | paced
+
+
+def add_asynchronously(servers: Servers, kind: Kind, entries: int) -> Figures:
+    return fill(_start(servers, kind, NO_DISK), entries)
+
+
+def add_singly(servers: Servers, kind: Kind, entries: int) -> Figures:
+    return load(_start(servers, kind, SYNCED), "xadd", entries, CONNECTIONS, waits=kind != WEIR)
+
+
+def add_alone(servers: Servers, kind: Kind, entries: int) -> Figures:
+    primary = _start(servers, kind, SYNCED)[0]
+    return latencies(primary, "xadd", entries, rate=0, waits=kind != WEIR)
+
+
+def consume(servers: Servers, kind: Kind, entries: int) -> Figures:
+    nodes = _start(servers, kind, NO_DISK)
+    fill(nodes, entries)
+    return consume_all(nodes, entries)
