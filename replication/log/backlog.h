@@ -6,7 +6,7 @@
 #include "proto/slice.h"
 
 enum {
-    BACKLOG_CHUNK_SIZE = 64 * 1024
+    BACKLOG_CHUNK_SIZE = 256 * 1024
 };
 
 /* All zero is an empty backlog at offset 0. */

@@ -49,6 +49,10 @@ struct disk_operations {
     int (*space)(struct disk *disk, struct disk_space *out);
     /* From the loop only. `work` runs off it; then `done`, if not NULL, on it. */
     void (*defer)(struct disk *disk, disk_step *work, disk_step *done, void *context);
+    /* Optional: the same, for work that should give way when processors are scarce. */
+    void (*defer_gently)(struct disk *disk, disk_step *work, disk_step *done, void *context);
+    /* Optional: starts writing out what has been written. It promises nothing. */
+    void (*start_sync)(struct disk *disk, int handle);
 };
 
 struct disk {
@@ -128,6 +132,20 @@ struct listing {
 /* Leaves out names too long to be ours. */
 bool disk_list(struct disk *disk, struct listing *out, struct failure *failure);
 bool listing_has(const struct listing *listing, const char *name);
+
+static inline void file_start_sync(const struct file *file)
+{
+    if (file->disk->operations->start_sync) {
+        file->disk->operations->start_sync(file->disk, file->handle);
+    }
+}
+
+static inline void disk_defer_gently(struct disk *disk, disk_step *work, disk_step *done,
+                                     void *context)
+{
+    const struct disk_operations *can = disk->operations;
+    (can->defer_gently ? can->defer_gently : can->defer)(disk, work, done, context);
+}
 
 static inline void disk_defer(struct disk *disk, disk_step *work, disk_step *done, void *context)
 {

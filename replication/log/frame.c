@@ -19,7 +19,7 @@ void segment_header_write(const struct segment_header *header, char out[static S
 {
     memcpy(out, SEGMENT_MAGIC, sizeof SEGMENT_MAGIC - 1);
     store_little_endian(out + 8, 4, SEGMENT_VERSION);
-    store_little_endian(out + 12, 4, header->starts_empty);
+    store_little_endian(out + 12, 4, header->starts_empty | (unsigned)header->is_reused << 1);
     store_little_endian(out + 16, 8, header->generation);
     store_little_endian(out + 24, 8, header->number);
     store_little_endian(out + 32, 8, header->salt);
@@ -42,6 +42,7 @@ static bool read_segment_header(const struct file *file, struct segment_header *
         return false;
     }
     header->starts_empty = load_little_endian(bytes + 12, 4) & 1;
+    header->is_reused = load_little_endian(bytes + 12, 4) & 2;
     header->salt = load_little_endian(bytes + 32, 8);
     header->size = load_little_endian(bytes + 40, 8);
     return (load_little_endian(bytes + 16, 8) == header->generation &&
@@ -188,7 +189,7 @@ enum frame_status frame_reader_search(struct frame_reader *reader, struct frame 
         }
         const char *next = memchr(rest.data + 1, FRAME_MAGIC[0], rest.length - 1);
         size_t passed = next ? (size_t)(next - rest.data) : rest.length;
-        *saw_bytes = *saw_bytes || !is_all_zero(rest.data, passed);
+        *saw_bytes = *saw_bytes || (!reader->header.is_reused && !is_all_zero(rest.data, passed));
         reader->position += passed;
     }
 }

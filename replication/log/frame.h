@@ -18,6 +18,7 @@ struct segment_header {
     uint64_t salt;     /* Seeds the checksums, so that no user's bytes can pass for a frame. */
     uint64_t size;     /* The file is no shorter until it has its last frame. */
     bool starts_empty; /* There was no data before it, so the log alone can rebuild all of it. */
+    bool is_reused;    /* Beyond its frames lie those of an older segment, and not zeros. */
 };
 
 void segment_header_write(const struct segment_header *header,

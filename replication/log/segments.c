@@ -6,16 +6,17 @@
 #include "proto/logger.h"
 #include "proto/memory.h"
 #include "replication/log/history_codec.h"
+#include "replication/log/segment_file.h"
 
 enum {
     FIRST_SEGMENT_BYTES = 256 * 1024,
+    PAGE_BYTES = 4096,
     /* Each start-up adds one, however little it writes. */
     MOST_UNNEEDED_SEGMENTS = 4096,
-};
-
-struct open_segment {
-    struct file file;
-    struct segment_header header;
+    /* Unneeded ones that a busy log keeps to write over, and the idle calls of segments_tend()
+     * after which it is no longer busy. */
+    MOST_KEPT_FOR_REUSE = 8,
+    MOST_IDLE_TENDINGS = 5,
 };
 
 /* Deferred work. Its fields are the worker's while it is busy. */
@@ -37,6 +38,8 @@ struct segments {
     uint64_t sync_count;
     uint64_t committed;     /* As last written. */
     uint64_t tended_serial; /* The serial at the last segments_tend(). */
+    unsigned idle_tendings;
+    bool will_reuse; /* The last segments_drop_before() kept a segment to make the next spare of. */
     bool lacks_mark;
     bool lacks_history;
     bool stalled;
@@ -63,6 +66,11 @@ static bool note_failure(struct segments *segments, const struct failure *failur
     return false;
 }
 
+bool segments_are_syncing(const struct segments *segments)
+{
+    return segments->syncing.busy;
+}
+
 bool segments_are_idle(const struct segments *segments)
 {
     return !segments->syncing.busy && !segments->preparing.busy && !segments->removing.busy;
@@ -85,25 +93,6 @@ void segments_close(struct segments *segments)
     free_if_closed(segments);
 }
 
-static bool create_segment(struct disk *disk, struct open_segment *segment, struct failure *failure)
-{
-    const struct segment_header *header = &segment->header;
-    struct file_name name = file_name_numbered(SEGMENT_KIND, header->generation, header->number);
-    char bytes[SEGMENT_HEADER_SIZE];
-    segment_header_write(header, bytes);
-    struct file *file = &segment->file;
-    if (file_open(file, disk, name.text, OPEN_NEW, failure) &&
-        file_resize(file, header->size, failure) &&
-        file_write(file, 0, &(struct slice){bytes, sizeof bytes}, 1, failure) &&
-        file_sync(file, failure) && disk_sync(disk, failure)) {
-        return true;
-    }
-    struct failure ignored; /* Start-up removes what is left. */
-    file_close(file);
-    disk_remove(disk, name.text, &ignored);
-    return false;
-}
-
 static void plan_spare(struct segments *segments, uint64_t size, struct segment_plan plan)
 {
     segments->spare.header = (struct segment_header){
@@ -119,7 +108,7 @@ static void prepare(void *context)
 {
     struct segments *segments = context;
     segments->preparing.succeeded =
-        create_segment(segments->files.disk, &segments->spare, &segments->preparing.failure);
+        segment_file_create(segments->files.disk, &segments->spare, &segments->preparing.failure);
 }
 
 static void on_prepared(void *context)
@@ -136,6 +125,11 @@ static void on_prepared(void *context)
 static bool has_spare(const struct segments *segments)
 {
     return !segments->preparing.busy && file_is_open(&segments->spare.file);
+}
+
+static bool wants_spare(const struct segments *segments)
+{
+    return !segments->preparing.busy && !has_spare(segments) && !segments->preparing_failed;
 }
 
 /* Frames on their way to the kernel, in as few calls as may be. */
@@ -159,8 +153,23 @@ static void batch_begin(struct batch *batch, struct segments *segments, uint64_t
     batch->count = batch->size = 0;
 }
 
+/* To write a part of a page that is not in its cache, the kernel first reads the old one, while the
+ * loop waits. So a write that enters a page of a reused file fills it. */
+static void pad_to_page(struct batch *batch)
+{
+    static const char zeros[PAGE_BYTES];
+    const struct segment_header *header = &batch->segments->current.header;
+    uint64_t end = batch->position + batch->size;
+    size_t in_page = end % PAGE_BYTES;
+    if (header->is_reused && in_page && in_page <= batch->size &&
+        end - in_page + PAGE_BYTES <= header->size) {
+        batch->pieces[batch->count++] = (struct slice){zeros, PAGE_BYTES - in_page};
+    }
+}
+
 static bool batch_flush(struct batch *batch, struct failure *failure)
 {
+    pad_to_page(batch);
     bool written = file_write(&batch->segments->current.file, batch->position, batch->pieces,
                               batch->count, failure);
     batch->position += batch->size;
@@ -171,7 +180,7 @@ static bool batch_flush(struct batch *batch, struct failure *failure)
 static bool batch_add(struct batch *batch, enum frame_kind kind, uint64_t offset,
                       struct slice payload, struct failure *failure)
 {
-    if (batch->count == MOST_WRITE_PIECES && !batch_flush(batch, failure)) {
+    if (batch->count + 3 > MOST_WRITE_PIECES && !batch_flush(batch, failure)) {
         return false;
     }
     struct segments *segments = batch->segments;
@@ -300,7 +309,9 @@ void segments_write(struct segments *segments, const struct log_state *state)
     if (file_is_open(&segments->previous)) {
         segments_sync(segments);
     }
-    if (!segments->preparing.busy && !has_spare(segments) && !segments->preparing_failed) {
+    bool will_reuse = segments->will_reuse;
+    segments->will_reuse = false;
+    if (wants_spare(segments) && !will_reuse) {
         plan_spare(segments, 2 * segments->current.header.size, state->plan);
         segments->preparing.busy = true;
         disk_defer(segments->files.disk, prepare, on_prepared, segments);
@@ -325,6 +336,8 @@ void segments_tend(struct segments *segments, const struct log_state *state)
     if (idle && due && !segments->failed && !segments->stalled) {
         write_mark(segments, state->committed);
     }
+    segments->idle_tendings =
+        idle ? segments->idle_tendings + (segments->idle_tendings < MOST_IDLE_TENDINGS) : 0;
     segments->tended_serial = segments->serial;
     segments->preparing_failed = false;
 }
@@ -408,7 +421,7 @@ static bool make_spare_now(struct segments *segments, struct segment_plan plan,
         return true;
     }
     plan_spare(segments, FIRST_SEGMENT_BYTES, plan);
-    return create_segment(segments->files.disk, &segments->spare, failure);
+    return segment_file_create(segments->files.disk, &segments->spare, failure);
 }
 
 bool segments_cut(struct segments *segments, const struct log_state *state)
@@ -448,7 +461,7 @@ struct segments *segments_create(struct disk *disk, uint64_t generation, uint64_
     struct segments *segments = memory_zeroed(1, sizeof *segments);
     segments->files = (struct log_files){.disk = disk, .generation = generation, .end = offset};
     plan_spare(segments, FIRST_SEGMENT_BYTES, plan);
-    if (!create_segment(disk, &segments->spare, failure)) {
+    if (!segment_file_create(disk, &segments->spare, failure)) {
         return or_free(segments, false);
     }
     enter_spare(segments);
@@ -503,7 +516,7 @@ static bool leave_tail(struct segments *segments, const struct history *history,
 {
     struct file *tail = &segments->current.file;
     if (!shrink_tail(segments, failure) ||
-        !create_segment(segments->files.disk, &segments->spare, failure) ||
+        !segment_file_create(segments->files.disk, &segments->spare, failure) ||
         !write_frame(segments, FRAME_NEXT, SLICE(""), segments->committed, failure) ||
         !sync_now(segments, failure) || !file_resize(tail, segments->position, failure)) {
         return false;
@@ -551,21 +564,58 @@ static void on_removed(void *context)
     free_if_closed(segments);
 }
 
-void segments_drop_before(struct segments *segments, uint64_t needed, uint64_t offset)
+static void reuse_oldest(void *context)
+{
+    struct segments *segments = context;
+    struct disk *disk = segments->files.disk;
+    segments->removing.succeeded = segment_file_reassign(
+        disk, segments->name_to_remove.text, &segments->spare.header, &segments->removing.failure);
+    segments->preparing.failure = segments->removing.failure;
+    segments->preparing.succeeded =
+        segments->removing.succeeded &&
+        segment_file_create(disk, &segments->spare, &segments->preparing.failure);
+}
+
+static void on_reused(void *context)
+{
+    on_removed(context);
+    on_prepared(context);
+}
+
+static bool is_unneeded(const struct segment_list *list, size_t index, uint64_t needed,
+                        uint64_t offset)
+{
+    return index + 1 < list->count && list->items[index].number < needed &&
+           list->items[index + 1].start <= offset;
+}
+
+void segments_drop_before(struct segments *segments, uint64_t needed, uint64_t offset,
+                          const struct segment_plan *reuse)
 {
     struct segment_list *list = &segments->files.segments;
     if (segments->removing.busy || segments->failed || list->items[0].number >= needed) {
         return;
     }
     bool crowded = needed - list->items[0].number > MOST_UNNEEDED_SEGMENTS;
-    if (!crowded && list->items[1].start > offset) {
+    if (!crowded && !is_unneeded(list, 0, needed, offset)) {
+        return;
+    }
+    bool reuses = reuse && wants_spare(segments);
+    segments->will_reuse = reuse && !crowded && segments->idle_tendings < MOST_IDLE_TENDINGS &&
+                           !is_unneeded(list, MOST_KEPT_FOR_REUSE, needed, offset);
+    if (segments->will_reuse && !reuses) {
         return;
     }
     segments->name_to_remove =
         file_name_numbered(SEGMENT_KIND, segments->files.generation, list->items[0].number);
     memmove(list->items, list->items + 1, --list->count * sizeof *list->items);
     segments->removing.busy = true;
-    disk_defer(segments->files.disk, remove_oldest, on_removed, segments);
+    if (reuses) {
+        plan_spare(segments, 2 * segments->current.header.size, *reuse);
+        segments->preparing.busy = true;
+    }
+    disk_defer(segments->files.disk, reuses ? reuse_oldest : remove_oldest,
+               reuses ? on_reused : on_removed, segments);
 }
 
 void segments_distrust(struct segments *segments, uint64_t offset)

@@ -65,6 +65,7 @@ uint64_t segments_sync_count(const struct segments *segments);
 
 /* Whether no work is deferred. The functions that block need that. */
 bool segments_are_idle(const struct segments *segments);
+bool segments_are_syncing(const struct segments *segments);
 
 /* Blocks until everything is written, marked and synced. */
 bool segments_finish(struct segments *segments, const struct log_state *state);
@@ -76,5 +77,7 @@ bool segments_cut(struct segments *segments, const struct log_state *state);
 /* The segment that holds `offset` was found damaged, so the log now starts after it. */
 void segments_distrust(struct segments *segments, uint64_t offset);
 
-/* Removes the segments before number `needed` that hold nothing from `offset` on. */
-void segments_drop_before(struct segments *segments, uint64_t needed, uint64_t offset);
+/* Removes the segments before number `needed` that hold nothing from `offset` on. Unless `reuse` is
+ * NULL, a log that is busy keeps a few of them, and makes its next segments of their files. */
+void segments_drop_before(struct segments *segments, uint64_t needed, uint64_t offset,
+                          const struct segment_plan *reuse);

@@ -172,6 +172,7 @@ int64_t services_turn(struct services *services)
                                                 suspensions_deadline(services->suspensions)));
     if (services->member) {
         next_ms = earlier(next_ms, member_deadline(services->member));
+        next_ms = earlier(next_ms, durability_deadline(services->durability));
     }
     return earlier(next_ms > now_ms ? next_ms - now_ms : 0, expiry_next_alarm(services));
 }

@@ -38,7 +38,7 @@ const struct setting setting_table[] = {
     {"appendonly", BOOLEAN("yes"), STORED_IN(appendonly, "Keep the log and the streams on disk.")},
     {"appendfsync", CHOICE("always", "everysec always no"),
      STORED_IN(appendfsync, "When the log is synced: before each reply, each second, or never.")},
-    {"auto-aof-rewrite-min-size", BYTES("32mb", 0),
+    {"auto-aof-rewrite-min-size", BYTES("128mb", 0),
      STORED_IN(auto_aof_rewrite_min_size, "The least log between two checkpoints.")},
     {"auto-aof-rewrite-percentage", INTEGER("400", 0, INT32_MAX),
      STORED_IN(auto_aof_rewrite_percentage,

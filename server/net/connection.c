@@ -151,10 +151,13 @@ static void on_allocate(uv_handle_t *handle, size_t suggested, uv_buf_t *out)
 {
     (void)suggested;
     struct connection *connection = handle->data;
-    char *space = connection->input.length && !connection->tls
-                      ? buffer_reserve(&connection->input, READ_SIZE)
-                      : connection->network->shared_input;
-    *out = uv_buf_init(space, READ_SIZE);
+    if (!connection->input.length || connection->tls) {
+        *out = uv_buf_init(connection->network->shared_input, READ_SIZE);
+        return;
+    }
+    /* One that has sent much, as a primary has, is worth fewer and larger reads. */
+    unsigned size = connection->traffic.bytes_in > BULK_AFTER_BYTES ? BULK_READ_SIZE : READ_SIZE;
+    *out = uv_buf_init(buffer_reserve(&connection->input, size), size);
 }
 
 static void on_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *space)

@@ -8,7 +8,9 @@
 #include "server/net/tls_session.h"
 
 enum {
-    READ_SIZE = 64 * 1024
+    READ_SIZE = 64 * 1024,
+    BULK_READ_SIZE = 4 * READ_SIZE,
+    BULK_AFTER_BYTES = 16 * 1024 * 1024,
 };
 
 struct network {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <uv.h>
@@ -11,6 +12,12 @@
 #include "proto/invariant.h"
 #include "proto/logger.h"
 #include "proto/memory.h"
+
+enum {
+    GENTLE_NICENESS = 10,
+    GENTLE_SLICE_NS = 10 * 1000 * 1000,
+    PROMPT_SLICE_NS = 100 * 1000,
+};
 
 struct background {
     uv_loop_t *loop;
@@ -59,13 +66,76 @@ static void finish_job(uv_work_t *request, int status)
     memory_free(job);
 }
 
+/* Linux from 6.12 lets a thread with a short time slice preempt others when it wakes, and gives it
+ * no more of the processor for that. An older kernel takes only the niceness. */
+static void schedule_thread(int nicer, uint64_t slice_ns)
+{
+    struct {
+        uint32_t size;
+        uint32_t policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime_ns;
+        uint64_t unused[2];
+    } attributes = {0};
+    bool is_set = syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) == 0;
+    attributes.nice += nicer;
+    attributes.runtime_ns = slice_ns;
+    if (!is_set || syscall(SYS_sched_setattr, 0, &attributes, 0) != 0) {
+        log_verbose("Cannot set how a thread is scheduled: %s", strerror(errno));
+    }
+}
+
+/* Most such work is a sync or a read, which takes little CPU and which clients wait for. */
+static void run_job_promptly(uv_work_t *request)
+{
+    static _Thread_local bool is_scheduled;
+    if (!is_scheduled) {
+        is_scheduled = true;
+        schedule_thread(0, PROMPT_SLICE_NS);
+    }
+    run_job(request);
+}
+
+static void run_niced(void *request)
+{
+    schedule_thread(GENTLE_NICENESS, GENTLE_SLICE_NS);
+    run_job(request);
+}
+
+/* On a thread of its own, since one of the pool's could not raise its priority again. */
+static void run_job_gently(uv_work_t *request)
+{
+    uv_thread_t thread;
+    if (uv_thread_create(&thread, run_niced, request) != 0) {
+        run_job(request);
+        return;
+    }
+    int status = uv_thread_join(&thread);
+    INVARIANT(status == 0);
+}
+
+static void queue_job(struct background *background, uv_work_cb run, struct job wanted)
+{
+    struct job *job = memory_allocate(sizeof *job);
+    *job = wanted;
+    int status = uv_queue_work(background->loop, &job->request, run, finish_job);
+    INVARIANT(status == 0);
+}
+
 void background_run(struct background *background, background_step *work, background_step *done,
                     void *context)
 {
-    struct job *job = memory_allocate(sizeof *job);
-    *job = (struct job){.work = work, .done = done, .context = context};
-    int status = uv_queue_work(background->loop, &job->request, run_job, finish_job);
-    INVARIANT(status == 0);
+    queue_job(background, run_job_promptly,
+              (struct job){.work = work, .done = done, .context = context});
+}
+
+void background_run_gently(struct background *background, background_step *work,
+                           background_step *done, void *context)
+{
+    queue_job(background, run_job_gently,
+              (struct job){.work = work, .done = done, .context = context});
 }
 
 static void close_if_socket(uv_handle_t *handle, void *context)

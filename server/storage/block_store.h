@@ -21,6 +21,8 @@ struct block_store_limits {
     /* For a check or a repair: checkpoint_read() goes on past a block file that is missing, is cut
      * short or has a damaged header, and damage is not logged. */
     bool tolerates_damage;
+    /* New blocks wait until they amount to this, so that one write serves many. */
+    uint64_t least_batch_bytes;
 };
 
 /* From now on the keyspace's sealed blocks, those that it already has too, go to the store. No file

@@ -96,6 +96,13 @@ static int sync_file(struct disk *disk, int handle)
     return status;
 }
 
+static void start_sync(struct disk *disk, int handle)
+{
+    (void)disk;
+    /* It does not wait, so any error is left for the next sync_file() to report. */
+    (void)sync_file_range(handle, 0, 0, SYNC_FILE_RANGE_WRITE);
+}
+
 static int64_t measure_file(struct disk *disk, int handle)
 {
     (void)disk;
@@ -173,9 +180,16 @@ static void defer(struct disk *disk, disk_step *work, disk_step *done, void *con
     background_run(CONTAINER_OF(disk, struct local_disk, disk)->background, work, done, context);
 }
 
+static void defer_gently(struct disk *disk, disk_step *work, disk_step *done, void *context)
+{
+    background_run_gently(CONTAINER_OF(disk, struct local_disk, disk)->background, work, done,
+                          context);
+}
+
 static const struct disk_operations operations = {
-    open_file,   close_file,  read_file,      write_file, sync_file,     measure_file, resize_file,
-    rename_file, remove_file, sync_directory, list_files, measure_space, defer,
+    open_file,    close_file,    read_file,   write_file,   sync_file,
+    measure_file, resize_file,   rename_file, remove_file,  sync_directory,
+    list_files,   measure_space, defer,       defer_gently, start_sync,
 };
 
 /* The parent is synced even if the directory was there: whoever made it may have died first. */

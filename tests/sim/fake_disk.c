@@ -23,6 +23,7 @@ static const struct step {
     {FILE_LOG, OPERATION_CREATE, "at the creation of a segment"},
     {FILE_LOG, OPERATION_RESIZE, "at the sizing of a segment"},
     {FILE_LOG, OPERATION_REMOVE, "at the removal of a segment"},
+    {FILE_LOG, OPERATION_RENAME, "at the reuse of a segment"},
     {FILE_CHECKPOINT, OPERATION_CREATE, "at the creation of a checkpoint"},
     {FILE_CHECKPOINT, OPERATION_WRITE, "at a write to a checkpoint"},
     {FILE_CHECKPOINT, OPERATION_SYNC, "at the sync of a checkpoint"},
@@ -64,6 +65,12 @@ const struct step *step_of_kind(enum file_kind kind)
     const struct step *step =
         kind == FILE_MEMBER ? &steps[PLAIN_STEPS + below(MEMBER_STEPS)] : step_at_random();
     return step->kind == kind ? step : step_of_kind(kind);
+}
+
+const struct step *step_of(enum file_kind kind, enum operation operation)
+{
+    const struct step *step = step_of_kind(kind);
+    return step->operation == operation ? step : step_of(kind, operation);
 }
 
 const struct step *step_of_operation(enum operation operation)

@@ -43,6 +43,7 @@ struct step;
 /* Only step_of_kind() gives those of FILE_MEMBER, which a plain node never takes. */
 const struct step *step_at_random(void);
 const struct step *step_of_kind(enum file_kind kind);
+const struct step *step_of(enum file_kind kind, enum operation operation);
 const struct step *step_of_operation(enum operation operation);
 
 /* Lets `skips` operations pass, and strikes the next. Only those of `step` count, unless NULL. */

@@ -25,6 +25,10 @@ static struct trap trap_at_random(const struct trial *trial)
         trap.skips = below(24);
     } else if (one_in(4)) {
         trap.step = step_of_kind(FILE_BLOCKS); /* Some of these are rare. */
+    } else if (one_in(5)) {
+        /* So is the reuse of a segment, and each of the steps that follow it. */
+        trap.step = step_of(FILE_LOG, OPERATION_RENAME);
+        trap.lag = one_in(2) ? 1 + below(4) : 0;
     } else if (one_in(4)) {
         /* A rename that is not yet synced can outlive what it depends on. */
         trap = (struct trap){FAULT_POWER_CUT, step_of_operation(OPERATION_RENAME), .lag = 1};

@@ -21,6 +21,9 @@ enum {
     /* With less than this, a write might not fit, and its reply would hold up every later one. */
     LEAST_ROOM_BYTES = 64 * KILOBYTE,
     START_AGAIN_MS = 5000,
+    MOST_GATHERED_BYTES = 64 * KILOBYTE,
+    MOST_GATHERING_MS = 2,
+    LEAST_BLOCK_BATCH_BYTES = 512 * KILOBYTE, /* Or whatever there is, at each tick. */
 };
 
 struct durability *durability_new(struct services *services)
@@ -175,6 +178,7 @@ void durability_tick(struct durability *durability)
     if (!segments) {
         return;
     }
+    durability->has_ticked = true;
     struct log_state state = log_state(durability);
     segments_tend(segments, &state);
     if (services->settings->appendfsync == APPENDFSYNC_EVERYSEC &&
@@ -183,6 +187,30 @@ void durability_tick(struct durability *durability)
         durability->hurried = true;
     }
     measure_space(durability);
+}
+
+/* A few bytes that come during a sync must wait for the next, here and on the other members alike.
+ * Writing and sending them together saves every member a turn for each client. The limit in time
+ * lets the others commit while this disk is slow. */
+static bool gathers(struct durability *durability, const struct segments *segments)
+{
+    const struct services *services = durability->services;
+    const struct byte_log *log = durability_log(durability);
+    uint64_t unwritten = byte_log_end(log) - byte_log_written(log);
+    int64_t now_ms = clock_monotonic_ms(&services->clock);
+    bool may = services->member && !services->replication->follower && unwritten &&
+               unwritten < MOST_GATHERED_BYTES && segments_are_syncing(segments);
+    if (may && !durability->gathers_until_ms) {
+        durability->gathers_until_ms = now_ms + MOST_GATHERING_MS;
+    } else if (!may || now_ms >= durability->gathers_until_ms) {
+        durability->gathers_until_ms = 0;
+    }
+    return durability->gathers_until_ms != 0;
+}
+
+int64_t durability_deadline(const struct durability *durability)
+{
+    return durability->gathers_until_ms ? durability->gathers_until_ms : INT64_MAX;
 }
 
 static void write_and_sync(struct durability *durability, struct segments *segments)
@@ -208,8 +236,10 @@ static void drop_old_segments(struct durability *durability, struct segments *se
     uint64_t end = byte_log_end(durability_log(durability));
     uint64_t from = end - smaller(end, (uint64_t)services->settings->repl_backlog_size);
     from = smaller(from, replicas_oldest_offset(services->replication->replicas));
+    bool is_tight = durability_is_tight(durability);
+    struct segment_plan plan = durability_plan(durability);
     segments_drop_before(segments, checkpointer_current(durability->checkpointer)->segment,
-                         durability_is_tight(durability) ? end : from);
+                         is_tight ? end : from, is_tight ? NULL : &plan);
 }
 
 /* Acts on a CONFIG SET, which may have come in the middle of a run. */
@@ -258,6 +288,9 @@ bool durability_turn(struct durability *durability)
         follow_setting(durability);
     }
     struct segments *segments = durability_log(durability)->segments;
+    if (segments && gathers(durability, segments)) {
+        return false;
+    }
     if (segments && !services->failed) {
         write_and_sync(durability, segments);
         services_fail(services, segments_failure(segments));
@@ -269,7 +302,11 @@ bool durability_turn(struct durability *durability)
         checkpointer_turn(durability->checkpointer);
         drop_old_segments(durability, segments);
     }
-    bool more = block_store_turn(services->store, durability_limits(services));
+    struct block_store_limits limits = durability_limits(services);
+    limits.least_batch_bytes =
+        durability->has_ticked ? 0 : smaller(limits.cache_bytes / 8, LEAST_BLOCK_BATCH_BYTES);
+    durability->has_ticked = false;
+    bool more = block_store_turn(services->store, limits);
     services_fail(services, block_store_failure(services->store));
     return more;
 }

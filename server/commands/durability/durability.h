@@ -40,6 +40,9 @@ void durability_tick(struct durability *durability);
  * once. */
 bool durability_turn(struct durability *durability);
 
+/* When the next turn is due at the latest, in monotonic milliseconds. */
+int64_t durability_deadline(const struct durability *durability);
+
 /* For a shutdown: once the first is true, the second blocks until the whole log is synced. */
 bool durability_is_idle(const struct durability *durability);
 void durability_finish(struct durability *durability);

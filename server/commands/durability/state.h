@@ -9,7 +9,9 @@ struct durability {
     struct services *services;
     struct checkpointer *checkpointer;
     uint64_t next_generation;
-    uint64_t wanted_serial; /* Sync at once while less than this is synced. */
+    uint64_t wanted_serial;   /* Sync at once while less than this is synced. */
+    int64_t gathers_until_ms; /* 0 unless the last turn left bytes unwritten by choice. */
+    bool has_ticked;          /* Since the last turn. */
     bool hurried;
     int64_t synced_ms;
     struct disk_space space;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "proto/extremes.h"
 #include "proto/logger.h"
 #include "proto/memory.h"
 #include "proto/note.h"
@@ -255,7 +256,17 @@ bool roles_apply(struct member *member)
         pause_mode(services->pause) != PAUSE_NONE) {
         return false;
     }
-    if (!replay_advance(replication->replay, replication->settled, MOST_APPLIED_A_TURN, &failure)) {
+    /* The primary's clients wait for what this turn will write or acknowledge, and not for the
+     * data. So that goes first, and applying takes short steps until its lag grows. */
+    uint64_t progress = replication_offset(replication) + byte_log_synced(&replication->log);
+    member->has_yielded = !member->has_yielded && progress != member->progress_seen;
+    member->progress_seen = progress;
+    if (member->has_yielded) {
+        return true;
+    }
+    size_t budget =
+        smaller((replication->settled - replication->applied) / 8 + 1, MOST_APPLIED_A_TURN);
+    if (!replay_advance(replication->replay, replication->settled, budget, &failure)) {
         replication_fail_replay(replication, &failure);
     }
     return replication->applied < replication->settled;

@@ -34,6 +34,8 @@ struct member {
     int handover_target;
     int64_t handover_wait_ms;
 
+    bool has_yielded; /* The last turn put off applying. */
+    uint64_t progress_seen;
     bool stopping;
     int64_t leave_at_ms; /* The earliest next try, for a primary that is stopping or has damage. */
     bool is_unrelated[MOST_MEMBERS]; /* It brings data of another history. */

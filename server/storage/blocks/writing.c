@@ -8,6 +8,7 @@
 enum {
     MOST_BATCH_PAGES = 512,
     MOST_BATCH_BYTES = 4 * 1024 * 1024,
+    MOST_GENTLE_BYTES = 1024 * 1024,
     /* The loop stands still for such a batch. */
     MOST_BYTES_IN_PLACE = 256 * 1024,
     TURNS_BETWEEN_TRIES = 4,
@@ -136,6 +137,11 @@ static void write_batch(void *context)
     batch->is_written =
         !bytes.length || file_write(&file->file, batch->start, &bytes, 1, &batch->failure);
     buffer_free(&out);
+    /* Left to the checkpoint, it would all go at once, and the log's syncs would queue behind it.
+     */
+    if (batch->writer != &batch->store->in_place) {
+        file_start_sync(&file->file);
+    }
 }
 
 static void finish_new(struct block_store *store, const struct item *item, bool is_written)
@@ -292,9 +298,12 @@ void writing_turn(struct block_store *store)
         return;
     }
     struct batch *batch =
-        store->fresh.is_busy ? NULL : take_unwritten(store, &store->fresh, MOST_BATCH_BYTES);
+        store->fresh.is_busy || store->pool->unwritten_bytes < store->limits.least_batch_bytes
+            ? NULL
+            : take_unwritten(store, &store->fresh, MOST_GENTLE_BYTES);
     if (batch) {
-        store_defer(store, write_batch, on_written, batch);
+        store->jobs++;
+        disk_defer_gently(store->disk, write_batch, on_written, batch);
     }
     bool is_due = store->files_changed || store->victim;
     store->files_changed = false;
