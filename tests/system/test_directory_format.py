@@ -6,7 +6,7 @@ import shutil
 from data_directory import copy_of, run_offline
 from harness import Group, Servers, differences, snapshot
 from harness.storage import take_checkpoint
-from test_rdb import FORMATS, assert_notes_take_effect
+from test_rdb import FORMATS, FUTURE_MS, assert_notes_take_effect
 
 
 def test_a_directory_of_version_1_gives_its_data(servers: Servers) -> None:
@@ -36,3 +36,18 @@ def test_a_member_directory_of_version_1_gives_its_promises_and_data(servers: Se
     assert (state["group_standing"], state["group_epoch"]) == ("voter", "2")
     assert node.call("QUORUM", "TAKEOVER", "ACCEPT-DATA-LOSS") == "OK"
     assert not differences(expected, snapshot(group.primary()))
+
+
+def test_a_directory_with_every_type_and_reused_segments_gives_its_data(servers: Servers) -> None:
+    kept = FORMATS / "directory-1-types"
+    expected = ast.literal_eval((kept / "contents.txt").read_text())
+    node, _ = copy_of(servers, kept / "weir-data")
+    status, report = run_offline("--check", node)
+    assert status == 0, report
+    node.start()
+    assert not differences(expected, snapshot(node))
+    for key in ("checkpoint:jobs", "log:jobs"):
+        policy = node.call("XGROUP", "CONFIG", key, "workers")
+        assert policy[1::2] == [30000, b"1.5", 600000, 5, b"dead", 0]
+        assert node.call("XQUEUEINFO", key)[1:10:2] == [1, FUTURE_MS, 604800000, 100000, 1]
+        assert node.call("XSCHEDULED", key)[0][1:] == [FUTURE_MS, [b"task", b"remind"]]
