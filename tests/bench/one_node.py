@@ -45,6 +45,11 @@ def warm_up(node: Node) -> None:
     assert figure(node, "aof_rewrites") + figure(node, "aof_rewrite_in_progress") > 0
 
 
+def share_of(kind: Kind, entries: int) -> int:
+    """Weir's run must span checkpoints. A peer's needs only to be about as long."""
+    return entries if kind == WEIR else entries // 9600 * 3200
+
+
 def consume_all(nodes: list[Node], entries: int) -> Figures:
     assert nodes[0].call("XGROUP", "CREATE", STREAM, GROUP, 0) == "OK"
     figures = load(nodes, "consume", entries, CONNECTIONS)
@@ -64,7 +69,7 @@ def add_synced(servers: Servers, kind: Kind, entries: int) -> Figures:
     node = servers.start(*(SOON_STEADY if kind == WEIR else SYNCED), kind=kind)
     if kind == WEIR:
         warm_up(node)
-    return fill([node], entries)
+    return fill([node], share_of(kind, entries))
 
 
 def send_singly(servers: Servers, kind: Kind, requests: int) -> Figures:

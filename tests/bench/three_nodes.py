@@ -2,10 +2,10 @@
 
 from harness import WEIR, Group, Kind, Node, Servers
 from measuring import CONNECTIONS, NO_DISK, SYNCED, Figures, latencies, load
-from one_node import SOON_STEADY, consume_all, fill, warm_up
+from one_node import SOON_STEADY, consume_all, fill, share_of, warm_up
 
 # Requests a second that every server can take with time to spare.
-OFFERED = 40_000
+OFFERED = 32_000
 
 
 def _start(servers: Servers, kind: Kind, peer_flags: tuple[str, ...]) -> list[Node]:
@@ -25,7 +25,7 @@ def add_synced(servers: Servers, kind: Kind, entries: int) -> Figures:
     waits = kind != WEIR
     rate = OFFERED
     paced = latencies(nodes[0], "xadd", rate, CONNECTIONS, 32, rate=rate, waits=waits)
-    return fill(nodes, entries, waits=waits) | paced
+    return fill(nodes, share_of(kind, entries), waits=waits) | paced
 
 
 def add_asynchronously(servers: Servers, kind: Kind, entries: int) -> Figures:
