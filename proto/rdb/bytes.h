@@ -39,6 +39,6 @@ static inline void store_big_endian(char *bytes, size_t size, uint64_t number)
 /* The value of a two's complement number that is `bits` wide. */
 static inline int64_t extend_sign(uint64_t number, size_t bits)
 {
-    uint64_t sign = (uint64_t)1 << (bits - 1);
+    uint64_t sign = (uint64_t)1 << (bits - 1) % 64;
     return (int64_t)((number ^ sign) - sign);
 }

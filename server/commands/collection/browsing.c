@@ -124,7 +124,7 @@ static bool parse_sampling(struct sampling *sampling, const char *keyword, detai
         return call_error(call, "ERR value is out of range, value must between "
                                 "-9223372036854775807 and 9223372036854775807");
     }
-    if (call->count <= 3) {
+    if (!keyword || call->count <= 3) {
         return true;
     }
     if (call->count > 4 || !slice_is(call->arguments[3], keyword)) {
