@@ -259,13 +259,17 @@ def test_what_is_freed_later_is_freed_without_appendonly(servers: Servers) -> No
     node = servers.start(
         *("--appendonly", "no", "--stream-node-max-entries", 1, "--repl-backlog-size", "16kb")
     )
-    empty = figure(node, "used_memory")
+
+    def held() -> int:
+        return figure(node, "used_memory") - figure(node, "mem_replication_backlog")
+
+    empty = held()
     adds = [("XADD", "s", number, "f", "v") for number in range(1, 4000)]
     run_all(node, [*adds, *(("SET", number, "v" * 100) for number in range(4000))])
-    grown = figure(node, "used_memory") - empty
+    grown = held() - empty
     assert node.call("FLUSHALL") == "OK"
     assert node.call("DBSIZE") == 0
-    wait_until(lambda: figure(node, "used_memory") - empty < grown / 4, "memory to be freed")
+    wait_until(lambda: held() - empty < grown / 4, "memory to be freed")
 
 
 def test_a_damaged_block_holds_up_only_its_own_dead_letters(cold: Node) -> None:

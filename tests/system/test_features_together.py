@@ -92,6 +92,19 @@ def test_a_waiter_pops_nothing_once_its_primary_has_stepped_down(servers: Server
     assert old.call("LLEN", "q") == 1
 
 
+@pytest.mark.weir_flags("--busy-reply-threshold", 10)
+def test_a_reply_made_just_before_a_slow_script_is_sent_during_it(weir: Node) -> None:
+    earlier, caller = weir.connect(), weir.connect()
+    assert earlier.call("PING") == caller.call("PING") == "PONG"
+    weir.pause()
+    earlier.send("PING")
+    caller.send("EVAL", "while true do end", 0)
+    weir.resume()
+    reply = earlier.read()
+    assert reply == "PONG" or is_error(reply, "BUSY")
+    wait_until(lambda: weir.call("SCRIPT", "KILL") == "OK", "the script to be killed")
+
+
 @pytest.mark.weir_flags("--busy-reply-threshold", 10, "--notify-keyspace-events", "KA")
 def test_nothing_of_a_slow_script_reaches_others_before_its_end(weir: Node) -> None:
     listener, monitor, waiter, caller = (weir.connect() for _ in range(4))

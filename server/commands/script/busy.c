@@ -28,11 +28,12 @@ static void serve_ready(struct connection **connections, struct pollfd *polled, 
 {
     /* After a failure the next attempt is soon. */
     bool some_are_ready = poll(polled, count, 0) > 0;
-    for (size_t index = 0; some_are_ready && index < count; index++) {
-        if (polled[index].revents) {
+    for (size_t index = 0; index < count; index++) {
+        if (some_are_ready && polled[index].revents) {
             connection_read_now(connections[index]);
-            connection_flush_now(connections[index]);
         }
+        /* It may wait for a reply that was made just before the script began. */
+        connection_flush_now(connections[index]);
     }
 }
 

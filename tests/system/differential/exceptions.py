@@ -29,7 +29,8 @@ def is_avoided(request: Request, earlier: Sequence[Request]) -> bool:
         return len(times) > 1 or any(one.endswith(b"AT") and _is_past(time) for one, time in times)
     if request.name == "xgroup|delconsumer":
         # On a real replica, the consumer with no name holds the released entries.
-        return words[-1] == b""
+        # A sixth word may be RELEASE, so a transaction learns only at EXEC that it is not.
+        return words[-1] == b"" or len(words) > 5
     if request.name == "xidmprecord":
         # The record of an entry from the past expires at a moment that each server chooses.
         return not _is_ahead_of_clock(words[-1])
