@@ -334,7 +334,7 @@ def test_clients_pass_a_frozen_primary_by(cluster: Cluster) -> None:
 
 def test_clients_still_reach_a_primary_that_is_cut_off(cluster: Cluster) -> None:
     with primary_under(cluster, "partition") as old:
-        wait_until(lambda: cluster.replication(old)["role"] == "slave", cluster.logs)
+        wait_until(lambda: cluster.replication(old).get("role") == "slave", cluster.logs)
         assert cluster.replication(old)["master_link_status"] == "down"
         run(
             "docker",
