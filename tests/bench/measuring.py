@@ -49,9 +49,8 @@ def cpu_seconds(pid: int) -> float:
     own = time.clock_gettime(~pid << 3 | 2)
     # After the name, which may hold spaces: cutime and cstime.
     ticks = (process / "stat").read_text().rpartition(")")[2].split()[13:15]
-    children = [
-        int(child) for path in process.glob("task/*/children") for child in path.read_text().split()
-    ]
+    # Only the main thread forks, and others come and go.
+    children = map(int, (process / f"task/{pid}/children").read_text().split())
     try:
         running = sum(map(cpu_seconds, children))
     except OSError:  # One has just ended, and is now in the ticks.

@@ -51,12 +51,13 @@ class Scenario:
 
 
 def _failover(summary: str, measure: Measure, most_ms: int) -> Scenario:
+    is_drill = measure is not failovers.hand_over
     return Scenario(
         f"A group of three: {summary}",
         measure,
         limits=lambda _: {GAP: most_ms},
-        size=200,
-        unit="writes before and after",
+        size=1 if is_drill else 200,
+        unit="fault a drill" if is_drill else "writes before and after",
         peers=(),
     )
 
