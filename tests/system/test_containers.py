@@ -19,7 +19,7 @@ from redis.retry import Retry
 
 from docker_engine import base_image, compose_command, run, succeeds
 from harness import Argument, Connection, Reply, ReservedPort, as_dict, is_error, wait_until
-from harness.ctl import ctl_command
+from harness.ctl import FAULTS, ctl_command
 from steady_writer import SteadyWriter
 
 # Whichever test runs first pays for the images.
@@ -28,17 +28,6 @@ pytestmark = [pytest.mark.xdist_group("containers"), pytest.mark.timeout(900)]
 ROOT = Path(__file__).resolve().parents[2]
 COMPOSE_FILE = ROOT / "docker-compose.yml"
 HOST = "127.0.0.1"
-FAULTS = [
-    "kill",
-    "freeze",
-    "partition",
-    "one-way",
-    "slow",
-    "wipe",
-    "restart-all",
-    "rolling",
-    "corrupt",
-]
 MEMBERS = ("weir1", "weir2", "weir3")
 SENTINELS = ("sentinel1", "sentinel2", "sentinel3")
 # The variable that chooses each published port.

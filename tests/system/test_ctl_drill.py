@@ -15,22 +15,11 @@ from typing import Any
 
 import pytest
 
-from harness.ctl import ctl, ctl_command, ctl_json
+from harness.ctl import FAULTS, ctl, ctl_command, ctl_json
 from harness.kinds import REDIS_70, WEIR
 from harness.resp import PATIENCE_SECONDS
 from harness.waiting import wait_until
 
-FAULTS = [
-    "kill",
-    "freeze",
-    "partition",
-    "one-way",
-    "slow",
-    "wipe",
-    "restart-all",
-    "rolling",
-    "corrupt",
-]
 CHECKS = [
     "lost",
     "reused_ids",

@@ -9,6 +9,19 @@ from harness.kinds import WEIR
 from harness.node import Node
 from harness.resp import PATIENCE_SECONDS
 
+# A drill's, in the order of `all`.
+FAULTS = [
+    "kill",
+    "freeze",
+    "partition",
+    "one-way",
+    "slow",
+    "wipe",
+    "restart-all",
+    "rolling",
+    "corrupt",
+]
+
 
 def ctl_command(*arguments: Node | str | int) -> list[str]:
     """A node stands for its address."""
