@@ -13,10 +13,10 @@ enum {
 static inline char *resp_put_header(char *out, char type, uint64_t number)
 {
     *out++ = type;
-    if (number < 10) {
-        *out++ = (char)('0' + number);
-    } else if (number < 100) {
-        *out++ = (char)('0' + number / 10);
+    if (number < 100) {
+        /* One digit or two, with no branch to mispredict. */
+        *out = (char)('0' + number / 10);
+        out += number >= 10;
         *out++ = (char)('0' + number % 10);
     } else {
         out += number_format_unsigned(number, out);

@@ -17,28 +17,6 @@ struct time_text {
     char text[NUMBER_TEXT_SIZE + 4];
 };
 
-static inline char *put_length(char *out, char type, size_t length)
-{
-    if (length >= 100) {
-        return resp_put_header(out, type, length);
-    }
-    *out++ = type;
-    *out = (char)('0' + length / 10);
-    out += length >= 10;
-    *out++ = (char)('0' + length % 10);
-    *out++ = '\r';
-    *out++ = '\n';
-    return out;
-}
-
-static inline char *put_string(char *out, struct slice string)
-{
-    out = slice_put(put_length(out, '$', string.length), string);
-    *out++ = '\r';
-    *out++ = '\n';
-    return out;
-}
-
 static char *put_id(char *out, struct stream_id id, struct time_text *time)
 {
     if (!time->length || time->ms != id.ms) {
@@ -48,7 +26,7 @@ static char *put_id(char *out, struct stream_id id, struct time_text *time)
     }
     char sequence[NUMBER_TEXT_SIZE] = {0};
     size_t digits = number_format_unsigned(id.sequence, sequence);
-    out = put_length(out, '$', time->length + digits);
+    out = resp_put_header(out, '$', time->length + digits);
     /* Whole arrays, for speed: the frame has room for the longest ID. */
     memcpy(out, time->text, sizeof time->text);
     out += time->length;
@@ -61,12 +39,12 @@ static char *put_id(char *out, struct stream_id id, struct time_text *time)
 
 static char *put_pairs(char *out, struct entry entry)
 {
-    out = put_length(out, '*', 2 * entry.pair_count);
+    out = resp_put_header(out, '*', 2 * entry.pair_count);
     for (size_t index = 0; index < entry.pair_count; index++) {
         struct slice field;
         struct slice value;
         entry_next_pair(&entry, &field, &value);
-        out = put_string(put_string(out, field), value);
+        out = resp_put_bulk(resp_put_bulk(out, field), value);
     }
     return out;
 }
@@ -81,7 +59,8 @@ static bool write_entry(struct reply *reply, const struct entry *entry, struct t
 {
     char *out = reserve_entry(reply, entry);
     if (out) {
-        reply_advance(reply, put_pairs(put_id(put_length(out, '*', 2), entry->id, time), *entry));
+        reply_advance(reply,
+                      put_pairs(put_id(resp_put_header(out, '*', 2), entry->id, time), *entry));
     }
     return out != NULL;
 }
