@@ -37,6 +37,12 @@ enum {
                          COMMAND_MAY_REPLICATE | COMMAND_RUNS_QUEUE
 };
 
+/* The flags of most rows. */
+enum {
+    FAST_READ = COMMAND_READONLY | COMMAND_FAST,
+    FAST_WRITE = COMMAND_WRITE | COMMAND_FAST,
+};
+
 enum key_access {
     KEY_ACCESS_READ = 1 << 0,   /* The reply may show the value. */
     KEY_ACCESS_INSERT = 1 << 1, /* Adds to it. */

@@ -356,8 +356,6 @@ static void command_flushall(struct call *call)
 }
 
 enum {
-    FAST_READ = COMMAND_READONLY | COMMAND_FAST,
-    FAST_WRITE = COMMAND_WRITE | COMMAND_FAST,
     TAKES = KEY_ACCESS_READ | KEY_ACCESS_DELETE,
 };
 
