@@ -165,6 +165,13 @@ enum frame_status frame_reader_next(struct frame_reader *reader, struct frame *o
     return take_frame(reader, out) ? FRAME_FOUND : FRAME_NONE;
 }
 
+bool frame_reader_is_at_remains(const struct frame_reader *reader, uint64_t serial)
+{
+    struct slice rest = window_rest(reader);
+    return rest.length >= FRAME_HEADER_SIZE && slice_starts_with(rest, SLICE(FRAME_MAGIC)) &&
+           load_little_endian(rest.data + 8, 8) == serial;
+}
+
 static bool is_all_zero(const char *bytes, size_t size)
 {
     return !size || (!bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0);

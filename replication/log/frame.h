@@ -81,6 +81,10 @@ enum frame_status {
 enum frame_status frame_reader_next(struct frame_reader *reader, struct frame *out,
                                     struct failure *failure);
 
-/* The next frame anywhere from `position` on. Sets `saw_bytes` if it passes any that are not 0. */
+/* After FRAME_NONE: whether what lies at `position` starts as the frame with that serial would. */
+bool frame_reader_is_at_remains(const struct frame_reader *reader, uint64_t serial);
+
+/* The next frame anywhere from `position` on. Sets `saw_bytes` if it passes any that are not 0,
+ * unless the segment is reused. */
 enum frame_status frame_reader_search(struct frame_reader *reader, struct frame *out,
                                       bool *saw_bytes, struct failure *failure);

@@ -13,10 +13,9 @@ enum {
     PAGE_BYTES = 4096,
     /* Each start-up adds one, however little it writes. */
     MOST_UNNEEDED_SEGMENTS = 4096,
-    /* Unneeded ones that a busy log keeps to write over, and the idle calls of segments_tend()
-     * after which it is no longer busy. */
     MOST_KEPT_FOR_REUSE = 8,
-    MOST_IDLE_TENDINGS = 5,
+    LEAST_IDLE_TENDINGS = 5,
+    BYTES_FOR_AN_IDLE_TENDING = 64 * 1024,
 };
 
 /* Deferred work. Its fields are the worker's while it is busy. */
@@ -38,7 +37,9 @@ struct segments {
     uint64_t sync_count;
     uint64_t committed;     /* As last written. */
     uint64_t tended_serial; /* The serial at the last segments_tend(). */
-    unsigned idle_tendings;
+    uint64_t idle_tendings;
+    /* Older ones are never written over: a repair that was cut short may have linked to them. */
+    uint64_t first_own_number;
     bool will_reuse; /* The last segments_drop_before() kept a segment to make the next spare of. */
     bool lacks_mark;
     bool lacks_history;
@@ -330,14 +331,13 @@ static void write_mark(struct segments *segments, uint64_t committed)
 
 void segments_tend(struct segments *segments, const struct log_state *state)
 {
-    bool idle =
-        segments->serial == segments->tended_serial && segments->serial == segments->synced_serial;
+    bool idle = segments->serial == segments->tended_serial;
     bool due = segments->lacks_mark || state->committed > segments->committed;
-    if (idle && due && !segments->failed && !segments->stalled) {
+    if (idle && due && segments->serial == segments->synced_serial && !segments->failed &&
+        !segments->stalled) {
         write_mark(segments, state->committed);
     }
-    segments->idle_tendings =
-        idle ? segments->idle_tendings + (segments->idle_tendings < MOST_IDLE_TENDINGS) : 0;
+    segments->idle_tendings = idle ? segments->idle_tendings + 1 : 0;
     segments->tended_serial = segments->serial;
     segments->preparing_failed = false;
 }
@@ -533,6 +533,7 @@ struct segments *segments_resume(struct disk *disk, struct survey *survey, struc
     segments->files = (struct log_files){disk, last->generation, survey->segments, survey->end};
     survey->segments = (struct segment_list){0};
     segments->current.header = *last;
+    segments->first_own_number = last->number + 1;
     segments->position = survey->position;
     segments->serial = segments->synced_serial = survey->serial;
     segments->committed = survey->committed;
@@ -589,6 +590,14 @@ static bool is_unneeded(const struct segment_list *list, size_t index, uint64_t 
            list->items[index + 1].start <= offset;
 }
 
+/* Removing a large file can hold up the disk's other work for tens of milliseconds, so the larger
+ * the segments, the longer a pause must be to count as the end of a load. */
+static bool is_busy(const struct segments *segments)
+{
+    return segments->idle_tendings <
+           LEAST_IDLE_TENDINGS + segments->current.header.size / BYTES_FOR_AN_IDLE_TENDING;
+}
+
 void segments_drop_before(struct segments *segments, uint64_t needed, uint64_t offset,
                           const struct segment_plan *reuse)
 {
@@ -600,8 +609,9 @@ void segments_drop_before(struct segments *segments, uint64_t needed, uint64_t o
     if (!crowded && !is_unneeded(list, 0, needed, offset)) {
         return;
     }
-    bool reuses = reuse && wants_spare(segments);
-    segments->will_reuse = reuse && !crowded && segments->idle_tendings < MOST_IDLE_TENDINGS &&
+    bool may_reuse = reuse && list->items[0].number >= segments->first_own_number;
+    bool reuses = may_reuse && wants_spare(segments);
+    segments->will_reuse = may_reuse && !crowded && is_busy(segments) &&
                            !is_unneeded(list, MOST_KEPT_FOR_REUSE, needed, offset);
     if (segments->will_reuse && !reuses) {
         return;

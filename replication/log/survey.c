@@ -124,7 +124,8 @@ static bool judge_tail(struct walk *walk, struct failure *failure)
         return file_damaged(file, size, failure, "it is cut short of %" PRIu64 " bytes",
                             survey->last.size);
     }
-    survey->torn = position != survey->position;
+    survey->torn = position != survey->position ||
+                   frame_reader_is_at_remains(&walk->reader, walk->last.serial + 1);
     if (!find_marks(&walk->reader, &synced, &survey->torn, failure) ||
         !find_later_marks(survey, file->disk, &synced, failure)) {
         return false;

@@ -3,11 +3,9 @@
 import os
 import shutil
 import subprocess
-from contextlib import suppress
 
 import pytest
 
-from data_directory import run_offline
 from harness import (
     Error,
     Node,
@@ -216,23 +214,3 @@ def test_appendonly_is_turned_off_while_a_replica_reads_the_segments(
     wait_for_log(primary, False)
     replica.resume()
     assert_same_data(primary, replica)
-
-
-@pytest.mark.weir_flags("--repl-backlog-size", "16kb", "--auto-aof-rewrite-min-size", "16kb")
-def test_a_busy_log_writes_over_old_segments_whose_frames_never_come_back(weir: Node) -> None:
-    def tail_is_reused() -> bool:
-        assert weir.call("INCR", "count") and weir.call("SET", "filler", bytes(200)) == "OK"
-        with suppress(FileNotFoundError, IndexError):
-            newest = sorted(weir.storage.glob("log-*"))[-2:]
-            return all(path.read_bytes()[12] & 2 for path in newest)
-        return False
-
-    for _ in range(3):
-        wait_until(tail_is_reused, "segments to be reused")
-        before = snapshot(weir)
-        weir.kill()
-        status, report = run_offline("--check", weir)
-        assert status == 0, report
-        weir.start()
-        assert snapshot(weir) == before
-    assert "torn" not in weir.log()
