@@ -16,7 +16,10 @@
 #include "server/commands/replication/replicas.h"
 
 enum {
-    MOST_APPLIED_A_TURN = 4 * 1024 * 1024
+    /* More than a turn can read from the primary, so that a slow member's lag is bounded: it would
+     * have to apply all of that before it could serve as the primary. */
+    MOST_APPLIED_A_TURN = 12 * 1024 * 1024,
+    MOST_YIELDING_LAG = 32 * 1024 * 1024,
 };
 
 /* Their held replies go with them: whether those writes will last is not known. The close is also
@@ -259,13 +262,14 @@ bool roles_apply(struct member *member)
     /* The primary's clients wait for what this turn will write or acknowledge, and not for the
      * data. So that goes first, and applying takes short steps until its lag grows. */
     uint64_t progress = replication_offset(replication) + byte_log_synced(&replication->log);
-    member->has_yielded = !member->has_yielded && progress != member->progress_seen;
+    uint64_t lag = replication->settled - replication->applied;
+    member->has_yielded =
+        !member->has_yielded && progress != member->progress_seen && lag < MOST_YIELDING_LAG;
     member->progress_seen = progress;
     if (member->has_yielded) {
         return true;
     }
-    size_t budget =
-        smaller((replication->settled - replication->applied) / 8 + 1, MOST_APPLIED_A_TURN);
+    size_t budget = smaller(lag / 8 + 1, MOST_APPLIED_A_TURN);
     if (!replay_advance(replication->replay, replication->settled, budget, &failure)) {
         replication_fail_replay(replication, &failure);
     }
