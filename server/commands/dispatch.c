@@ -14,7 +14,9 @@
 struct call call_of(struct client *client, const struct request *request)
 {
     struct services *services = client->services;
+    /* With a field left out, GCC first clears the whole, which costs more than the rest. */
     return (struct call){
+        .command = NULL,
         .arguments = request->arguments,
         .count = request->count,
         .encoded = request->encoded,
@@ -23,6 +25,11 @@ struct call call_of(struct client *client, const struct request *request)
         .keyspace = services->keyspace,
         .database = client->database,
         .now_ms = clock_unix_ms(&services->clock),
+        .from_log = false,
+        .woken = false,
+        .in_transaction = false,
+        .in_script = false,
+        .may_park = false,
         .settings = services->settings,
         .client = client,
         .services = services,

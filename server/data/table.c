@@ -9,8 +9,10 @@
 enum {
     FEWEST_BUCKETS = 4,
     SPARSE = 8, /* Shrink below one node in this many buckets. */
-    /* Enough for a move to end before the next one is due, when shrinking too. */
-    BUCKETS_MOVED_PER_CHANGE = 32,
+    /* For each change. Enough for a move to end before the next one is due, and about as many
+     * nodes either way: each is a cache miss, and after a fork a page fault. */
+    BUCKETS_MOVED_TO_GROW = 4,
+    BUCKETS_MOVED_TO_SHRINK = 32,
     BUCKETS_FETCHED_AHEAD = 8,
 };
 
@@ -48,7 +50,9 @@ static void link_node(struct table *table, struct table_node *node)
 
 static void move_buckets(struct table *table)
 {
-    for (int step = 0; step < BUCKETS_MOVED_PER_CHANGE && table->moved < table->old_count; step++) {
+    int most =
+        table->old_count < table->bucket_count ? BUCKETS_MOVED_TO_GROW : BUCKETS_MOVED_TO_SHRINK;
+    for (int step = 0; step < most && table->moved < table->old_count; step++) {
         struct table_node *node = table->old[table->moved];
         table->old[table->moved++] = NULL;
         while (node) {

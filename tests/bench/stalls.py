@@ -72,6 +72,8 @@ def measure(servers: Servers, kind: Kind, entries: int) -> Figures:
         return dict.fromkeys(FIGURES, _worst_ms(node, lambda: _save(node)))
     checkpoint = usual(take_checkpoint)
     sync = _worst_ms(node, lambda: _sync(servers, node))
-    growth = _worst_ms(node, lambda: load([node], "set", NEW_KEYS, 1, 100, keys=NEW_KEYS))
     trim = _worst_ms(node, lambda: _trim(node, entries))
+    # Last, since the keys make every later fork longer, and a peer has none.
+    fill([node], entries)
+    growth = _worst_ms(node, lambda: load([node], "set", NEW_KEYS, 1, 100, keys=NEW_KEYS))
     return dict(zip(FIGURES, (checkpoint, sync, growth, trim), strict=True))

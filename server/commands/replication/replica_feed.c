@@ -8,7 +8,9 @@
 
 enum {
     SNAPSHOT_PIECE_SIZE = 64 * 1024,
-    MOST_BYTES_A_TURN = 4 * 1024 * 1024, /* For one replica, so that it stalls no client. */
+    /* For one replica, so that it stalls no client. The log must outrun any turn's writes. */
+    MOST_LOG_BYTES_A_TURN = 4 * 1024 * 1024,
+    MOST_SNAPSHOT_BYTES_A_TURN = 512 * 1024,
     KEEP_ALIVE_MS = 1000,
     LAG_BEYOND_BACKLOG = 256 * 1024 * 1024,
 };
@@ -154,12 +156,14 @@ bool replicas_send(struct replicas *replicas)
         struct replica *replica = replica_at(item);
         size_t total = 0;
         size_t taken = 1;
-        while (taken && total < MOST_BYTES_A_TURN && list_is_linked(&replica->link) &&
+        size_t most =
+            replica->state == REPLICA_ONLINE ? MOST_LOG_BYTES_A_TURN : MOST_SNAPSHOT_BYTES_A_TURN;
+        while (taken && total < most && list_is_linked(&replica->link) &&
                connection_can_send(replica->client->connection)) {
             taken = send_some(replica);
             total += taken;
         }
-        more |= total >= MOST_BYTES_A_TURN || replica->searching;
+        more |= total >= most || replica->searching;
         if (list_is_linked(&replica->link) && !replica->said.wants_snapshot_only) {
             (replicas->replication->log.segments ? check_lag_on_disk
                                                  : check_lag_in_memory)(replica);

@@ -179,7 +179,9 @@ static void add_entry(struct call *call, struct stream *stream, struct add_argum
     notify(call, EVENT_STREAM, "xadd", key);
 
     char text[STREAM_ID_TEXT_SIZE];
-    struct slice id = stream_id_format(add->id, text);
+    /* A record of the log has spelt it already. */
+    struct slice id =
+        call->from_log ? call->arguments[add->first_pair - 1] : stream_id_format(add->id, text);
     if (!add->trimming.given) {
         log_add(call, add, id, NULL);
     } else if (trim_is_plain(stream, &add->trimming)) {
