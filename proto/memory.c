@@ -8,7 +8,7 @@
 
 static atomic_size_t used;
 
-static void *counted(void *memory, size_t size)
+void *memory_count(void *memory, size_t size)
 {
     if (!memory) {
         log_warning("Out of memory: could not allocate %zu bytes", size);
@@ -18,7 +18,7 @@ static void *counted(void *memory, size_t size)
     return memory;
 }
 
-static void uncount(void *memory)
+void memory_uncount(void *memory)
 {
     if (memory) {
         atomic_fetch_sub_explicit(&used, malloc_usable_size(memory), memory_order_relaxed);
@@ -27,23 +27,23 @@ static void uncount(void *memory)
 
 void *memory_allocate(size_t size)
 {
-    return counted(malloc(size ? size : 1), size);
+    return memory_count(malloc(size ? size : 1), size);
 }
 
 void *memory_zeroed(size_t count, size_t size)
 {
-    return counted(count && size ? calloc(count, size) : calloc(1, 1), count * size);
+    return memory_count(count && size ? calloc(count, size) : calloc(1, 1), count * size);
 }
 
 void *memory_resize(void *memory, size_t size)
 {
-    uncount(memory);
-    return counted(realloc(memory, size ? size : 1), size);
+    memory_uncount(memory);
+    return memory_count(realloc(memory, size ? size : 1), size);
 }
 
 void memory_free(void *memory)
 {
-    uncount(memory);
+    memory_uncount(memory);
     free(memory);
 }
 

@@ -17,6 +17,10 @@ __attribute__((malloc, returns_nonnull)) char *memory_copy_text(struct slice tex
 /* The bytes that an allocation really has, all of which may be used. */
 size_t memory_size(const void *memory);
 
+/* For memory that comes from the allocator by another way. The first ends the process at NULL. */
+__attribute__((returns_nonnull)) void *memory_count(void *memory, size_t size);
+void memory_uncount(void *memory);
+
 /* Bytes held now, allocator rounding included. */
 size_t memory_used(void);
 

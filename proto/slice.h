@@ -30,6 +30,17 @@ static inline struct slice slice_after(struct slice slice, size_t count)
     return count ? (struct slice){slice.data + count, slice.length - count} : slice;
 }
 
+/* Moves the first `length` bytes of `rest` to `out`. False if it has fewer. */
+static inline bool slice_take(struct slice *rest, size_t length, struct slice *out)
+{
+    if (length > rest->length) {
+        return false;
+    }
+    *out = (struct slice){rest->data, length};
+    *rest = slice_after(*rest, length);
+    return true;
+}
+
 /* Copies it to `out`, and returns the end. Most names and values are short enough that a call to
  * memcpy() would cost more than the copy. */
 static inline char *slice_put(char *out, struct slice slice)

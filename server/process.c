@@ -14,6 +14,7 @@
 
 #include "proto/invariant.h"
 #include "proto/logger.h"
+#include "proto/unshared_memory.h"
 #include "server/data/table.h"
 
 enum {
@@ -154,8 +155,11 @@ bool process_prepare(const struct settings *settings, struct random *random,
     if (setenv("UV_THREADPOOL_SIZE", "12", 0) < 0) {
         return fail(failure, "cannot size the thread pool: %s", strerror(errno));
     }
-    return start_log(settings, failure) && (!settings->daemonize || daemonize(failure)) &&
-           draw_secrets(random, failure);
+    if (!start_log(settings, failure) || (settings->daemonize && !daemonize(failure))) {
+        return false;
+    }
+    unshared_start_purging();
+    return draw_secrets(random, failure);
 }
 
 static void write_pid_file(const char *path)

@@ -12,6 +12,7 @@
 #include "proto/invariant.h"
 #include "proto/logger.h"
 #include "proto/memory.h"
+#include "proto/unshared_memory.h"
 
 enum {
     GENTLE_NICENESS = 10,
@@ -226,8 +227,8 @@ static struct child *watch_child(uv_loop_t *loop, pid_t process, int pipe, struc
     return NULL;
 }
 
-struct child *child_start(struct background *background, child_work *work, child_done *done,
-                          void *context, struct failure *failure)
+struct child *child_start(struct background *background, child_work *work, void *task,
+                          child_done *done, void *context, struct failure *failure)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0) {
@@ -237,7 +238,8 @@ struct child *child_start(struct background *background, child_work *work, child
     pid_t parent = getpid();
     pid_t process = fork();
     if (process == 0) {
-        if (detach_child(background->loop, parent, failure) && work(context, failure)) {
+        unshared_enter_child();
+        if (detach_child(background->loop, parent, failure) && work(task, failure)) {
             _exit(0);
         }
         _exit(write(ends[1], failure, sizeof *failure) < 0 ? 2 : 1);

@@ -27,9 +27,10 @@ typedef bool child_work(void *context, struct failure *failure);
 typedef void child_done(void *context, const struct failure *failure);
 
 /* The child has no socket of ours, so a close here is a close for the peer, and it dies with this
- * process. NULL on failure. */
-struct child *child_start(struct background *background, child_work *work, child_done *done,
-                          void *context, struct failure *failure);
+ * process. It has no unshared memory either. `task` need last only for this call. NULL on failure.
+ */
+struct child *child_start(struct background *background, child_work *work, void *task,
+                          child_done *done, void *context, struct failure *failure);
 
 /* Kills the child and waits for that. `done` is never called. */
 void child_cancel(struct child *child);

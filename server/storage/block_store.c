@@ -4,6 +4,7 @@
 
 #include "proto/invariant.h"
 #include "proto/memory.h"
+#include "proto/unshared_memory.h"
 #include "server/storage/blocks/state.h"
 
 enum {
@@ -102,6 +103,12 @@ void store_defer(struct block_store *store, disk_step *work, disk_step *done, vo
     disk_defer(store->disk, work, done, job);
 }
 
+void store_defer_gently(struct block_store *store, disk_step *work, disk_step *done, void *job)
+{
+    store->jobs++;
+    disk_defer_gently(store->disk, work, done, job);
+}
+
 void store_end_job(struct block_store *store)
 {
     store->jobs--;
@@ -140,6 +147,22 @@ bool block_store_flush(struct block_store *store, struct failure *failure)
         *failure = store->write_failure;
     }
     return !store->pool->write_failure;
+}
+
+void block_store_enter_child(struct block_store *store)
+{
+    if (!unshared_is_lost()) {
+        return; /* The simulator's children share their parent's memory. */
+    }
+    store->pool->cache_bytes = 0;
+    for (size_t index = 0; index < store->file_count; index++) {
+        LIST_FOR_EACH (link, &store->files[index]->pages) {
+            struct page *page = CONTAINER_OF(link, struct page, file_link);
+            if (page->bytes) {
+                page_lose_bytes(store->pool, page);
+            }
+        }
+    }
 }
 
 bool block_store_is_idle(const struct block_store *store)

@@ -47,6 +47,9 @@ bool block_store_turn(struct block_store *store, struct block_store_limits limit
  * before it, failed. */
 bool block_store_flush(struct block_store *store, struct failure *failure);
 
+/* A child calls this first. The cache is not its to read, and it keeps none of its own. */
+void block_store_enter_child(struct block_store *store);
+
 /* Whether no work is deferred. */
 bool block_store_is_idle(const struct block_store *store);
 
@@ -90,6 +93,10 @@ struct block_census block_store_verify(struct block_store *store, damage_visitor
                                        void *context);
 struct block_census block_store_drop_damaged(struct block_store *store, damage_visitor *visit,
                                              void *context);
+
+/* Between runs: has the cached blocks of any file that the failure names written anew, and returns
+ * their count. */
+size_t block_store_rescue_cached(struct block_store *store, const struct failure *failure);
 
 /* What `tolerates_damage` went past: one failure for each flawed file. */
 typedef void flaw_visitor(void *context, const struct failure *flaw);

@@ -1,8 +1,23 @@
-/* The input is the bytes of a block. What is accepted must read the same in both directions. */
+/* The input is the bytes of a block. What is accepted must read the same in both directions, and
+ * survive compression. */
 #include "proto/invariant.h"
+#include "proto/memory.h"
 #include "server/data/stream/packed.h"
+#include "server/storage/blocks/codec.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void compress_and_expand(struct slice block)
+{
+    static struct block_codec codec;
+    struct buffer payload = {0};
+    char *again = memory_allocate(block.length);
+    block_codec_compress(&codec, block, &payload);
+    bool expanded = block_codec_expand(&codec, buffer_slice(&payload), again, block.length);
+    INVARIANT(expanded && slice_equal(block, (struct slice){again, block.length}));
+    memory_free(again);
+    buffer_free(&payload);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -33,5 +48,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         offset = next;
     }
     INVARIANT(offset == size && stream_id_equal(previous, summary.last_id));
+    compress_and_expand((struct slice){bytes, size});
     return 0;
 }

@@ -1,6 +1,7 @@
 /* The input is a block file. Its records are given their checksums here, so that the decoder sees
  * what lies behind them. A block that is accepted must survive being written again. */
 #include "proto/rdb/bytes.h"
+#include "proto/unshared_memory.h"
 #include "server/storage/blocks/format.h"
 #include "tests/unit/memory_disk.h"
 
@@ -21,7 +22,7 @@ static void write_again(struct block_codec *codec, struct slice block)
     INVARIANT(again && slice_equal(block, (struct slice){again, block.length}));
     address.position++;
     INVARIANT(!block_record_check(buffer_slice(&record), address, &failure));
-    memory_free(again);
+    unshared_free(again);
     buffer_free(&record);
 }
 
@@ -41,7 +42,7 @@ static void read_records(struct block_codec *codec, struct buffer *bytes)
         if (block) {
             write_again(codec, (struct slice){block, size});
         }
-        memory_free(block);
+        unshared_free(block);
         position += length;
     }
 }

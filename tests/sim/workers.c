@@ -101,8 +101,8 @@ static void report_child(void *context)
     memory_free(child);
 }
 
-struct child *child_start(struct background *background, child_work *work, child_done *done,
-                          void *context, struct failure *failure)
+struct child *child_start(struct background *background, child_work *work, void *task,
+                          child_done *done, void *context, struct failure *failure)
 {
     if (one_in(64)) {
         fail(failure, "cannot fork: there is no memory");
@@ -113,7 +113,7 @@ struct child *child_start(struct background *background, child_work *work, child
     child->done = done;
     child->context = context;
     disk->actor = ACTOR_CHILD;
-    child->succeeded = work(context, &child->failure);
+    child->succeeded = work(task, &child->failure);
     disk->actor = ACTOR_LOOP;
     background_run(background, NULL, report_child, child);
     return child;

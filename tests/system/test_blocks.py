@@ -1,8 +1,10 @@
 """Sealed blocks on disk: the cache, waiting for reads, damage, and giving space back."""
 
 import hashlib
+import re
 import socket
 from collections.abc import Sequence
+from pathlib import Path
 
 import pytest
 
@@ -253,6 +255,43 @@ def test_a_full_sync_and_an_import_stay_within_the_cache(servers: Servers, cold:
     importer.start()
     assert figure(importer, "blocks_written_in_place") == figure(cold, "blocks_sealed")
     assert not differences(snapshot(cold), snapshot(importer))
+
+
+def test_children_get_cached_blocks_from_the_files(servers: Servers) -> None:
+    node = servers.start(*SMALL_BLOCKS)
+    fill(node, 2000, size=4000)
+    assert figure(node, "blocks_cold") == 0
+    if node.info()["mem_allocator"].startswith("jemalloc"):
+        assert bytes_kept_from_children(node) >= figure(node, "block_cache_bytes") > 7_000_000
+    assert servers.replica_of(node).call("XRANGE", "s", "-", "+") == entries(1, 2000, 4000)
+    take_checkpoint(node)
+    assert node.call("XRANGE", "s", "-", "+") == entries(1, 2000, 4000)
+    assert figure(node, "blocks_read") == 0
+    assert_survives_a_kill(node)
+
+
+@pytest.mark.parametrize("finder", ["save", "full sync"])
+def test_damage_that_a_child_meets_is_mended_from_the_cache(servers: Servers, finder: str) -> None:
+    node = servers.start(*SMALL_BLOCKS)
+    fill(node, 100)
+    take_checkpoint(node)
+    checkpoints = figure(node, "aof_rewrites")
+    name = flip_a_bit_of(node, value_of(15))
+    if finder == "save":
+        assert "started" in node.call("BGSAVE")
+    else:
+        assert servers.replica_of(node).call("XRANGE", "s", "-", "+") == entries(1, 100)
+    wait_until(lambda: figure(node, "aof_rewrites") > checkpoints, "a checkpoint to begin")
+    wait_until(lambda: not figure(node, "aof_rewrite_in_progress"), "the checkpoint to end")
+    assert f"{name} is damaged" in node.log() and "anew, from the cache" in node.log()
+    assert_survives_a_kill(node)
+    assert node.call("XRANGE", "s", "-", "+") == entries(1, 100)
+
+
+def bytes_kept_from_children(node: Node) -> int:
+    mappings = Path(f"/proc/{node.pid}/smaps").read_text()
+    found = re.findall(r"^Rss: +(\d+) kB.*?^VmFlags:([^\n]*)", mappings, re.MULTILINE | re.DOTALL)
+    return 1024 * sum(int(size) for size, flags in found if "wf" in flags.split())
 
 
 def test_what_is_freed_later_is_freed_without_appendonly(servers: Servers) -> None:

@@ -11,8 +11,10 @@
 #include "proto/logger.h"
 #include "proto/memory.h"
 #include "replication/log/history.h"
+#include "server/commands/durability/durability.h"
 #include "server/commands/replication/replication.h"
 #include "server/commands/statistics.h"
+#include "server/storage/block_store.h"
 
 enum {
     RETRY_MS = 5000
@@ -86,11 +88,28 @@ struct rdb_export_options saving_export_options(const struct services *services)
     };
 }
 
+struct errand {
+    struct block_store *store;
+    child_work *work;
+    void *context;
+};
+
+static bool run_errand(void *context, struct failure *failure)
+{
+    const struct errand *errand = context;
+    if (errand->store) {
+        block_store_enter_child(errand->store);
+    }
+    return errand->work(errand->context, failure);
+}
+
 struct child *saving_fork(struct services *services, child_work *work, child_done *done,
                           void *context, struct failure *failure)
 {
     clock_advance(&services->clock);
-    struct child *child = child_start(services->background, work, done, context, failure);
+    struct errand errand = {services->store, work, context};
+    struct child *child =
+        child_start(services->background, run_errand, &errand, done, context, failure);
     services->statistics->latest_fork_us = (uint64_t)clock_advance(&services->clock);
     services->statistics->forks++;
     return child;
@@ -186,6 +205,9 @@ static void on_saved(void *context, const struct failure *failure)
     struct saving *saving = context;
     saving->child = NULL;
     finish(saving, failure);
+    if (failure) {
+        durability_on_child_failure(saving->services->durability, failure);
+    }
     saving->last_duration_seconds = (now_ms(saving) - saving->began_ms) / 1000;
 }
 

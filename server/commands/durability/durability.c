@@ -162,6 +162,16 @@ void durability_hurry(struct durability *durability)
     durability->hurried = true;
 }
 
+void durability_on_child_failure(struct durability *durability, const struct failure *failure)
+{
+    struct block_store *store = durability->services->store;
+    size_t count = store ? block_store_rescue_cached(store, failure) : 0;
+    if (count) {
+        log_warning("Writing %zu blocks of that file anew, from the cache", count);
+        checkpointer_request(durability->checkpointer);
+    }
+}
+
 static struct log_state log_state(const struct durability *durability)
 {
     const struct byte_log *log = durability_log(durability);

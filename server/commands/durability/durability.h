@@ -34,6 +34,10 @@ uint64_t durability_offset(const struct durability *durability);
 /* Has the log as it now stands synced at once, whatever `appendfsync` says. */
 void durability_hurry(struct durability *durability);
 
+/* A child reads even cached blocks from their files, so it can fail at damage that the cache can
+ * still mend. */
+void durability_on_child_failure(struct durability *durability, const struct failure *failure);
+
 void durability_tick(struct durability *durability);
 
 /* Between runs: gives the log to the kernel, and starts what is due. True if there is more to do at

@@ -7,6 +7,7 @@
 #include "proto/logger.h"
 #include "proto/memory.h"
 #include "server/commands/admin/saving.h"
+#include "server/commands/durability/durability.h"
 #include "server/commands/replication/replication.h"
 #include "server/storage/scratch.h"
 
@@ -35,6 +36,9 @@ static void on_written(void *context, const struct failure *failure)
     } else {
         log_warning("Cannot write a snapshot: %s", failure ? failure->message : strerror(errno));
         snapshot->state = SNAPSHOT_FAILED;
+    }
+    if (failure) {
+        durability_on_child_failure(snapshot->services->durability, failure);
     }
 }
 

@@ -47,20 +47,20 @@ static bool has_same_names(const struct packed *packed, const struct slice *pair
     return true;
 }
 
-/* These two take every second slice: the fields, or the values. */
-static size_t strings_size(const struct slice *strings, size_t count)
+/* With a `step` of 2, these two take the fields of pairs, or their values. */
+static inline size_t strings_size(const struct slice *strings, size_t count, size_t step)
 {
     size_t size = 0;
     for (size_t index = 0; index < count; index++) {
-        size += varint_size(strings[2 * index].length) + strings[2 * index].length;
+        size += varint_size(strings[step * index].length) + strings[step * index].length;
     }
     return size;
 }
 
-static char *put_strings(char *out, const struct slice *strings, size_t count)
+static inline char *put_strings(char *out, const struct slice *strings, size_t count, size_t step)
 {
     for (size_t index = 0; index < count; index++) {
-        struct slice string = strings[2 * index];
+        struct slice string = strings[step * index];
         out = slice_put(varint_put(out, string.length), string);
     }
     return out;
@@ -74,17 +74,21 @@ static void put_tail(char *out, size_t size)
     }
 }
 
+static struct stream_id delta_from(struct stream_id base, struct stream_id id)
+{
+    return (struct stream_id){id.ms - base.ms,
+                              id.sequence - (id.ms == base.ms ? base.sequence : 0)};
+}
+
 void packed_plan(const struct packed *packed, struct stream_id id, const struct slice *pairs,
                  size_t pair_count, struct packed_plan *out)
 {
-    struct stream_id base = packed ? packed->base : id;
-    struct stream_id delta = {id.ms - base.ms,
-                              id.sequence - (id.ms == base.ms ? base.sequence : 0)};
+    struct stream_id delta = delta_from(packed ? packed->base : id, id);
     bool own_names = packed && !has_same_names(packed, pairs, pair_count);
-    size_t names_size = own_names || !packed ? strings_size(pairs, pair_count) : 0;
+    size_t names_size = own_names || !packed ? strings_size(pairs, pair_count, 2) : 0;
 
     size_t body = varint_size(delta.ms) + varint_size(delta.sequence);
-    body += strings_size(pairs + 1, pair_count);
+    body += strings_size(pairs + 1, pair_count, 2);
     if (own_names) {
         body += varint_size(pair_count) + varint_size(names_size) + names_size;
     }
@@ -101,7 +105,7 @@ void packed_write(const struct packed_plan *plan, char *out)
                                 htole32((uint32_t)plan->pair_count),
                                 htole32((uint32_t)plan->names_size)};
         memcpy(out, &header, sizeof header);
-        out = put_strings(out + sizeof header, plan->pairs, plan->pair_count);
+        out = put_strings(out + sizeof header, plan->pairs, plan->pair_count, 2);
     }
     const char *start = out;
     out = varint_put(out, plan->head);
@@ -110,38 +114,27 @@ void packed_write(const struct packed_plan *plan, char *out)
     if (plan->head & 1) {
         out = varint_put(out, plan->pair_count);
         out = varint_put(out, plan->names_size);
-        out = put_strings(out, plan->pairs, plan->pair_count);
+        out = put_strings(out, plan->pairs, plan->pair_count, 2);
     }
-    out = put_strings(out, plan->pairs + 1, plan->pair_count);
+    out = put_strings(out, plan->pairs + 1, plan->pair_count, 2);
     put_tail(out, (size_t)(out - start));
 }
 
-/* The checked readers take from the front of `rest`. */
-static bool check_number(struct slice *rest, uint64_t *out)
+char *packed_put_values(const struct packed *packed, struct stream_id id,
+                        const struct slice *values, char *out, const char *end)
 {
-    enum {
-        LONGEST = 10
-    };
-    *out = 0;
-    for (size_t index = 0; index < rest->length && index < LONGEST; index++) {
-        unsigned char byte = (unsigned char)rest->data[index];
-        *out |= (uint64_t)(byte & 0x7fU) << (7 * index);
-        if (byte < 0x80) {
-            *rest = slice_after(*rest, index + 1);
-            return varint_size(*out) == index + 1 && (index + 1 < LONGEST || byte == 1);
-        }
+    struct stream_id delta = delta_from(packed->base, id);
+    size_t count = packed->pair_count;
+    size_t body = varint_size(delta.ms) + varint_size(delta.sequence);
+    body += strings_size(values, count, 1);
+    size_t size = varint_size(2 * body) + body;
+    if (size + varint_size(size) > (size_t)(end - out)) {
+        return NULL;
     }
-    return false;
-}
-
-static bool check_bytes(struct slice *rest, uint64_t length, struct slice *out)
-{
-    if (length > rest->length) {
-        return false;
-    }
-    *out = (struct slice){rest->data, length};
-    *rest = slice_after(*rest, length);
-    return true;
+    out = varint_put(varint_put(varint_put(out, 2 * body), delta.ms), delta.sequence);
+    out = put_strings(out, values, count, 1);
+    put_tail(out, size);
+    return out + varint_size(size);
 }
 
 /* Whether `bytes` is exactly `count` strings, and at least one. */
@@ -150,7 +143,7 @@ static bool are_strings(struct slice bytes, uint64_t count)
     for (uint64_t index = 0; index < count; index++) {
         uint64_t length;
         struct slice string;
-        if (!check_number(&bytes, &length) || !check_bytes(&bytes, length, &string)) {
+        if (!varint_check(&bytes, &length) || !slice_take(&bytes, length, &string)) {
             return false;
         }
     }
@@ -161,7 +154,7 @@ static bool check_id(const struct packed *packed, struct slice *body, struct str
 {
     uint64_t ms;
     uint64_t sequence;
-    return check_number(body, &ms) && check_number(body, &sequence) &&
+    return varint_check(body, &ms) && varint_check(body, &sequence) &&
            !__builtin_add_overflow(packed->base.ms, ms, &out->ms) &&
            !__builtin_add_overflow(ms ? 0 : packed->base.sequence, sequence, &out->sequence);
 }
@@ -171,22 +164,22 @@ static bool check_entry(const struct packed *packed, struct slice *rest, struct 
     const char *start = rest->data;
     uint64_t head;
     struct slice body;
-    if (!check_number(rest, &head) || !check_bytes(rest, head / 2, &body) ||
+    if (!varint_check(rest, &head) || !slice_take(rest, head / 2, &body) ||
         !check_id(packed, &body, id)) {
         return false;
     }
     uint64_t pair_count = packed->pair_count;
     uint64_t names_size;
     struct slice names;
-    if (head & 1 && !(check_number(&body, &pair_count) && check_number(&body, &names_size) &&
-                      check_bytes(&body, names_size, &names) && are_strings(names, pair_count))) {
+    if (head & 1 && !(varint_check(&body, &pair_count) && varint_check(&body, &names_size) &&
+                      slice_take(&body, names_size, &names) && are_strings(names, pair_count))) {
         return false;
     }
     size_t size = (size_t)(rest->data - start);
-    char tail[10];
+    char tail[VARINT_MOST_BYTES];
     put_tail(tail, size);
     struct slice found;
-    return are_strings(body, pair_count) && check_bytes(rest, varint_size(size), &found) &&
+    return are_strings(body, pair_count) && slice_take(rest, varint_size(size), &found) &&
            slice_equal(found, (struct slice){tail, found.length});
 }
 
@@ -198,7 +191,7 @@ bool packed_validate(struct slice bytes, struct packed_summary *out, struct fail
     struct packed packed = packed_open(bytes.data);
     struct slice rest = slice_after(bytes, PACKED_HEADER_SIZE);
     struct slice names;
-    if (!check_bytes(&rest, packed.names_size, &names) || !are_strings(names, packed.pair_count)) {
+    if (!slice_take(&rest, packed.names_size, &names) || !are_strings(names, packed.pair_count)) {
         return fail(failure, "the block's field names are damaged");
     }
     struct packed_summary summary = {.first_id = packed.base};

@@ -102,3 +102,8 @@ struct packed_plan {
 void packed_plan(const struct packed *packed, struct stream_id id, const struct slice *pairs,
                  size_t pair_count, struct packed_plan *out);
 void packed_write(const struct packed_plan *plan, char *out);
+
+/* Writes an entry that has the block's own names. Returns its end, or NULL if that is past `end`.
+ */
+char *packed_put_values(const struct packed *packed, struct stream_id id,
+                        const struct slice *values, char *out, const char *end);

@@ -2,6 +2,7 @@
 
 #include "proto/invariant.h"
 #include "proto/memory.h"
+#include "proto/unshared_memory.h"
 
 enum {
     IDLE_CAPACITY = 16 * 1024
@@ -53,13 +54,18 @@ static void enter_cache(struct page_pool *pool, struct page *page)
     }
 }
 
-static void drop_bytes(struct page_pool *pool, struct page *page)
+void page_lose_bytes(struct page_pool *pool, struct page *page)
 {
     leave_cache(pool, page);
-    memory_free(page->bytes);
     page->bytes = NULL;
     pool->resident_bytes -= page->size;
     pool->cold_count++;
+}
+
+static void drop_bytes(struct page_pool *pool, struct page *page)
+{
+    unshared_free(page->bytes);
+    page_lose_bytes(pool, page);
 }
 
 void page_pool_evict(struct page_pool *pool, size_t spared)
@@ -141,8 +147,10 @@ void page_fill(struct page_pool *pool, struct page *page, char *bytes)
     enter_cache(pool, page);
 }
 
-void page_written(struct page_pool *pool, struct page *page)
+void page_written(struct page_pool *pool, struct page *page, char *copy)
 {
+    memory_free(page->bytes);
+    page->bytes = copy;
     list_remove(&page->link);
     pool->unwritten_bytes -= page->size;
     enter_cache(pool, page);
@@ -150,6 +158,10 @@ void page_written(struct page_pool *pool, struct page *page)
 
 void page_unwritten(struct page_pool *pool, struct page *page)
 {
+    /* A child has nowhere else to get them. */
+    char *shared = memcpy(memory_allocate(page->size), page->bytes, page->size);
+    unshared_free(page->bytes);
+    page->bytes = shared;
     pool->cached_count -= list_is_linked(&page->link);
     list_remove(&page->link);
     list_append(&pool->unwritten, &page->link);

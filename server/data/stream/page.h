@@ -10,7 +10,7 @@
 #include "proto/list.h"
 
 struct page {
-    char *bytes; /* NULL while they are only in the file. */
+    char *bytes; /* NULL while they are only in the file. Unshared memory if they are in it too. */
     /* In the pool's `unwritten` or `cached`, or without bytes in a queue of the keeper's. */
     struct list link;
     uint32_t size;
@@ -104,9 +104,13 @@ const char *page_open(struct page_pool *pool, struct page *page, struct failure 
 /* For the keeper: a page that had no bytes takes over these. */
 void page_fill(struct page_pool *pool, struct page *page, char *bytes);
 
-/* For the keeper, once it has set or cleared the `file` of a page that has its bytes. */
-void page_written(struct page_pool *pool, struct page *page);
+/* For the keeper, once it has set or cleared the `file` of a page that has its bytes. Both move
+ * those, the first to the unshared `copy`: nothing borrowed from a page outlasts an append. */
+void page_written(struct page_pool *pool, struct page *page, char *copy);
 void page_unwritten(struct page_pool *pool, struct page *page);
+
+/* For the keeper, in a child that has lost unshared memory: forgets a written page's bytes. */
+void page_lose_bytes(struct page_pool *pool, struct page *page);
 
 /* The pages that a command is about to use, gathered before it changes anything. Up to `room`
  * bytes of them are listed, so that the missing ones can be fetched off the loop. */

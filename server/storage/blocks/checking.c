@@ -1,4 +1,4 @@
-/* Reads every block of a store, for a check or a repair. */
+/* Finds damaged blocks, for a check or a repair, and takes sound ones out of damaged files. */
 #include "proto/memory.h"
 #include "server/data/stream/stream_blocks.h"
 #include "server/storage/blocks/state.h"
@@ -45,6 +45,27 @@ struct block_census block_store_verify(struct block_store *store, damage_visitor
                                        void *context)
 {
     return check_all(store, (struct check){false, visit, context});
+}
+
+size_t block_store_rescue_cached(struct block_store *store, const struct failure *failure)
+{
+    size_t count = 0;
+    /* A batch of compaction counts on its pages' places. */
+    for (size_t index = 0; index < store->file_count && !store->compactor.is_busy; index++) {
+        struct block_file *file = store->files[index];
+        if (!file->live_bytes || !strstr(failure->message, file->file.name.text)) {
+            continue;
+        }
+        LIST_FOR_EACH (link, &file->pages) {
+            struct page *page = CONTAINER_OF(link, struct page, file_link);
+            if (page->bytes) {
+                files_displace(store, page);
+                page_unwritten(store->pool, page);
+                count++;
+            }
+        }
+    }
+    return count;
 }
 
 static void rescue_pages(struct block_store *store, struct block_file *file)

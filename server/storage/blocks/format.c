@@ -1,16 +1,14 @@
 #include "server/storage/blocks/format.h"
 
 #include <xxhash.h>
-#include <zstd.h>
 
-#include "proto/memory.h"
 #include "proto/rdb/bytes.h"
+#include "proto/unshared_memory.h"
 #include "server/data/stream/packed.h"
 
 #define MAGIC "WEIRBLK\n"
 
 enum {
-    COMPRESSION_LEVEL = 1,
     WORD = 8,
     HALF_WORD = 4,
     /* Where the fields of the header are. */
@@ -22,13 +20,6 @@ enum {
     STORED_SIZE_AT = 8,
     SIZE_AT = 12,
 };
-
-void block_codec_free(struct block_codec *codec)
-{
-    ZSTD_freeCCtx(codec->compressor);
-    ZSTD_freeDCtx(codec->decompressor);
-    *codec = (struct block_codec){0};
-}
 
 void block_header_append(struct buffer *out, uint64_t family, uint64_t number)
 {
@@ -76,24 +67,14 @@ void block_record_stamp(char *record, size_t size, struct block_address address)
 void block_record_append(struct block_codec *codec, struct buffer *out, struct slice block,
                          struct block_address address)
 {
-    if (!codec->compressor) {
-        codec->compressor = ZSTD_createCCtx();
-    }
-    size_t room = ZSTD_compressBound(block.length);
-    char *record = buffer_reserve(out, BLOCK_RECORD_HEADER_SIZE + room);
-    char *payload = record + BLOCK_RECORD_HEADER_SIZE;
-    size_t stored = codec->compressor
-                        ? ZSTD_compressCCtx(codec->compressor, payload, room, block.data,
-                                            block.length, COMPRESSION_LEVEL)
-                        : block.length;
-    if (ZSTD_isError(stored) || stored >= block.length) {
-        stored = block.length;
-        memcpy(payload, block.data, stored);
-    }
+    size_t start = out->length;
+    buffer_reserve(out, BLOCK_RECORD_HEADER_SIZE);
+    out->length += BLOCK_RECORD_HEADER_SIZE;
+    size_t stored = block_codec_compress(codec, block, out);
+    char *record = out->data + start;
     store_little_endian(record + STORED_SIZE_AT, HALF_WORD, stored);
     store_little_endian(record + SIZE_AT, HALF_WORD, block.length);
     block_record_stamp(record, BLOCK_RECORD_HEADER_SIZE + stored, address);
-    out->length += BLOCK_RECORD_HEADER_SIZE + stored;
 }
 
 bool block_record_check(struct slice record, struct block_address address, struct failure *failure)
@@ -103,20 +84,6 @@ bool block_record_check(struct slice record, struct block_address address, struc
             load_little_endian(record.data + STORED_SIZE_AT, HALF_WORD) ==
                 record.length - BLOCK_RECORD_HEADER_SIZE) ||
            fail(failure, "a block does not match its checksum");
-}
-
-static bool expand(struct block_codec *codec, struct slice payload, char *out, size_t size)
-{
-    if (payload.length == size) {
-        memcpy(out, payload.data, size);
-        return true;
-    }
-    if (!codec->decompressor) {
-        codec->decompressor = ZSTD_createDCtx();
-    }
-    return size == (codec->decompressor ? ZSTD_decompressDCtx(codec->decompressor, out, size,
-                                                              payload.data, payload.length)
-                                        : ZSTD_decompress(out, size, payload.data, payload.length));
 }
 
 char *block_record_decode(struct block_codec *codec, struct slice record,
@@ -129,13 +96,13 @@ char *block_record_decode(struct block_codec *codec, struct slice record,
         fail(failure, "a block is not of the size that the index has for it");
         return NULL;
     }
-    char *bytes = memory_allocate(size);
+    char *bytes = unshared_allocate(size);
     struct packed_summary summary;
-    if (!expand(codec, slice_after(record, BLOCK_RECORD_HEADER_SIZE), bytes, size)) {
+    if (!block_codec_expand(codec, slice_after(record, BLOCK_RECORD_HEADER_SIZE), bytes, size)) {
         fail(failure, "a block cannot be decompressed");
     } else if (packed_validate((struct slice){bytes, size}, &summary, failure)) {
         return bytes;
     }
-    memory_free(bytes);
+    unshared_free(bytes);
     return NULL;
 }

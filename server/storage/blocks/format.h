@@ -4,9 +4,10 @@
 
 #include "proto/buffer.h"
 #include "replication/log/disk.h"
+#include "server/storage/blocks/codec.h"
 
 enum {
-    BLOCK_FILE_VERSION = 1,
+    BLOCK_FILE_VERSION = 2,
     BLOCK_FILE_HEADER_SIZE = 40,
     BLOCK_RECORD_HEADER_SIZE = 16,
 };
@@ -16,14 +17,6 @@ struct block_address {
     uint64_t number;
     uint64_t position;
 };
-
-/* All zero is ready for use, by one thread at a time. */
-struct block_codec {
-    struct ZSTD_CCtx_s *compressor;
-    struct ZSTD_DCtx_s *decompressor;
-};
-
-void block_codec_free(struct block_codec *codec);
 
 void block_header_append(struct buffer *out, uint64_t family, uint64_t number);
 bool block_header_check(const struct file *file, uint64_t family, uint64_t number,
@@ -36,7 +29,7 @@ void block_record_append(struct block_codec *codec, struct buffer *out, struct s
 void block_record_stamp(char *record, size_t size, struct block_address address);
 
 /* Both give a cause that does not name the file. The second returns the `size` bytes of a sound
- * block, for memory_free(), or NULL. */
+ * block, for unshared_free(), or NULL. */
 bool block_record_check(struct slice record, struct block_address address, struct failure *failure);
 char *block_record_decode(struct block_codec *codec, struct slice record,
                           struct block_address address, uint32_t size, struct failure *failure);

@@ -1,6 +1,7 @@
 /* Brings pages back from their files: on workers for those who can wait, and in place. */
 #include "proto/logger.h"
 #include "proto/memory.h"
+#include "proto/unshared_memory.h"
 #include "server/storage/blocks/state.h"
 
 enum {
@@ -166,7 +167,7 @@ static void on_read(void *context)
         if (!item->bytes) {
             reading_note_damage(store, item->page, &item->failure);
         } else if (item->page->bytes) {
-            memory_free(item->bytes);
+            unshared_free(item->bytes);
         } else {
             fill(store, item->page, item->bytes);
         }

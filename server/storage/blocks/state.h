@@ -112,6 +112,7 @@ static inline struct block_address address_in(const struct block_file *file, uin
 
 /* block_store.c */
 void store_defer(struct block_store *store, disk_step *work, disk_step *done, void *job);
+void store_defer_gently(struct block_store *store, disk_step *work, disk_step *done, void *job);
 /* The last thing that `done` does: it may free the store. */
 void store_end_job(struct block_store *store);
 

@@ -3,6 +3,7 @@
 
 #include "proto/logger.h"
 #include "proto/memory.h"
+#include "proto/unshared_memory.h"
 #include "server/storage/blocks/state.h"
 
 enum {
@@ -20,6 +21,7 @@ struct item {
     struct extent from;  /* Of one that is moved. */
     struct extent to;    /* No file if it could not be read. */
     struct failure *why; /* Then this says why. */
+    char *copy;          /* Of a new block, for the cache. */
 };
 
 struct batch {
@@ -126,6 +128,8 @@ static void write_batch(void *context)
         struct block_address address = address_in(file, batch->start + out.length);
         if (!item->from.file) {
             block_record_append(&batch->writer->codec, &out, item->bytes, address);
+            item->copy = unshared_allocate(item->bytes.length);
+            slice_put(item->copy, item->bytes);
         } else if (!copy_record(item, &out, address)) {
             continue;
         }
@@ -148,9 +152,10 @@ static void finish_new(struct block_store *store, const struct item *item, bool 
 {
     if (is_written) {
         files_place(store, item->page, item->to);
-        page_written(store->pool, item->page);
+        page_written(store->pool, item->page, item->copy);
         store->counts.written++;
     } else {
+        unshared_free(item->copy);
         list_append(&store->pool->unwritten, &item->page->link);
     }
     page_release(store->pool, item->page);
@@ -302,8 +307,7 @@ void writing_turn(struct block_store *store)
             ? NULL
             : take_unwritten(store, &store->fresh, MOST_GENTLE_BYTES);
     if (batch) {
-        store->jobs++;
-        disk_defer_gently(store->disk, write_batch, on_written, batch);
+        store_defer_gently(store, write_batch, on_written, batch);
     }
     bool is_due = store->files_changed || store->victim;
     store->files_changed = false;

@@ -1,0 +1,119 @@
+#include "server/storage/blocks/codec.h"
+
+#include <xxhash.h>
+#include <zstd.h>
+
+#include "server/data/stream/varint.h"
+
+enum {
+    COMPRESSION_LEVEL = 1,
+    FORM_COLUMNS = 1, /* No zstd frame starts with this. */
+    /* zstd saves little of less than this, and takes microseconds to begin. */
+    LEAST_COMPRESSED_REST = 256,
+};
+
+void block_codec_free(struct block_codec *codec)
+{
+    ZSTD_freeCCtx(codec->compressor);
+    ZSTD_freeDCtx(codec->decompressor);
+    columns_free(&codec->columns);
+    buffer_free(&codec->strips.coded);
+    buffer_free(&codec->strips.rest);
+    *codec = (struct block_codec){0};
+}
+
+/* Appends a zstd frame, or the bytes themselves if that is no shorter. */
+static void squeeze(struct block_codec *codec, struct slice bytes, struct buffer *out)
+{
+    if (!codec->compressor) {
+        codec->compressor = ZSTD_createCCtx();
+    }
+    size_t room = ZSTD_compressBound(bytes.length);
+    size_t size = codec->compressor
+                      ? ZSTD_compressCCtx(codec->compressor, buffer_reserve(out, room), room,
+                                          bytes.data, bytes.length, COMPRESSION_LEVEL)
+                      : bytes.length;
+    if (ZSTD_isError(size) || size >= bytes.length) {
+        buffer_append(out, bytes);
+    } else {
+        out->length += size;
+    }
+}
+
+static bool unsqueeze(struct block_codec *codec, struct slice stored, char *out, size_t size)
+{
+    if (stored.length == size) {
+        slice_put(out, stored);
+        return true;
+    }
+    if (!codec->decompressor) {
+        codec->decompressor = ZSTD_createDCtx();
+    }
+    return size == (codec->decompressor ? ZSTD_decompressDCtx(codec->decompressor, out, size,
+                                                              stored.data, stored.length)
+                                        : ZSTD_decompress(out, size, stored.data, stored.length));
+}
+
+/* The record's checksum guards against the disk. This one guards against a fault of the columns. */
+static uint32_t digest(struct slice block)
+{
+    return (uint32_t)XXH3_64bits(block.data, block.length);
+}
+
+static bool compress_columns(struct block_codec *codec, struct slice block, struct buffer *out)
+{
+    struct strip_writer *strips = &codec->strips;
+    strips->coded.length = strips->rest.length = 0;
+    if (!columns_write(&codec->columns, block, strips)) {
+        return false;
+    }
+    buffer_append_byte(out, FORM_COLUMNS);
+    varint_append(out, digest(block));
+    varint_append(out, strips->rest.length);
+    varint_append(out, strips->coded.length);
+    buffer_append(out, buffer_slice(&strips->coded));
+    if (strips->rest.length < LEAST_COMPRESSED_REST) {
+        buffer_append(out, buffer_slice(&strips->rest));
+    } else {
+        squeeze(codec, buffer_slice(&strips->rest), out);
+    }
+    return true;
+}
+
+size_t block_codec_compress(struct block_codec *codec, struct slice block, struct buffer *out)
+{
+    size_t start = out->length;
+    if (!compress_columns(codec, block, out)) {
+        squeeze(codec, block, out);
+    } else if (out->length - start >= block.length) {
+        out->length = start;
+        buffer_append(out, block);
+    }
+    return out->length - start;
+}
+
+static bool expand_columns(struct block_codec *codec, struct slice payload, char *out, size_t size)
+{
+    uint64_t expected;
+    uint64_t rest_size;
+    uint64_t coded_size;
+    struct strip_reader strips;
+    if (size > COLUMNS_MOST_BLOCK_BYTES || !varint_check(&payload, &expected) ||
+        !varint_check(&payload, &rest_size) || rest_size > COLUMNS_MOST_GROWTH * size ||
+        !varint_check(&payload, &coded_size) || !slice_take(&payload, coded_size, &strips.coded)) {
+        return false;
+    }
+    codec->strips.rest.length = 0;
+    char *rest = buffer_reserve(&codec->strips.rest, rest_size);
+    strips.rest = (struct slice){rest, rest_size};
+    return unsqueeze(codec, payload, rest, rest_size) &&
+           columns_read(&codec->columns, strips, out, size) &&
+           digest((struct slice){out, size}) == expected;
+}
+
+bool block_codec_expand(struct block_codec *codec, struct slice payload, char *out, size_t size)
+{
+    return payload.length && payload.length != size && *payload.data == FORM_COLUMNS
+               ? expand_columns(codec, slice_after(payload, 1), out, size)
+               : unsqueeze(codec, payload, out, size);
+}
