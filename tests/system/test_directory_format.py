@@ -2,25 +2,37 @@
 
 import ast
 import shutil
+from typing import Any
 
 from data_directory import copy_of, run_offline
-from harness import Group, Servers, differences, snapshot
-from harness.storage import take_checkpoint
+from harness import Group, Node, Servers, differences, snapshot
+from harness.storage import figure, take_checkpoint
 from test_rdb import FORMATS, FUTURE_MS, assert_notes_take_effect
 
 
-def test_a_directory_of_version_1_gives_its_data(servers: Servers) -> None:
-    kept = FORMATS / "directory-1"
-    expected = ast.literal_eval((kept / "contents.txt").read_text())
-    node, _ = copy_of(servers, kept / "weir-data")
+def open_kept(servers: Servers, name: str) -> tuple[Node, Any]:
+    """A node that has started on a sound copy of the directory, and what it must hold."""
+    node, _ = copy_of(servers, FORMATS / name / "weir-data")
     status, report = run_offline("--check", node)
     assert status == 0, report
     node.start()
+    return node, ast.literal_eval((FORMATS / name / "contents.txt").read_text())
+
+
+def test_a_directory_of_version_1_gives_its_data(servers: Servers) -> None:
+    node, expected = open_kept(servers, "directory-1")
     assert not differences(expected, snapshot(node))
     take_checkpoint(node)
     node.restart()
     assert not differences(expected, snapshot(node))
     assert_notes_take_effect(node)
+
+
+def test_block_files_of_version_2_give_their_data(servers: Servers) -> None:
+    """Columns with and without zstd, zstd alone, and a plain block that starts as columns do."""
+    node, expected = open_kept(servers, "directory-2")
+    assert not differences(expected, snapshot(node))
+    assert figure(node, "blocks_read") == 5
 
 
 def test_a_member_directory_of_version_1_gives_its_promises_and_data(servers: Servers) -> None:
@@ -39,12 +51,7 @@ def test_a_member_directory_of_version_1_gives_its_promises_and_data(servers: Se
 
 
 def test_a_directory_with_every_type_and_reused_segments_gives_its_data(servers: Servers) -> None:
-    kept = FORMATS / "directory-1-types"
-    expected = ast.literal_eval((kept / "contents.txt").read_text())
-    node, _ = copy_of(servers, kept / "weir-data")
-    status, report = run_offline("--check", node)
-    assert status == 0, report
-    node.start()
+    node, expected = open_kept(servers, "directory-1-types")
     assert not differences(expected, snapshot(node))
     for key in ("checkpoint:jobs", "log:jobs"):
         policy = node.call("XGROUP", "CONFIG", key, "workers")
