@@ -6,59 +6,13 @@
 #include "proto/logger.h"
 #include "proto/memory.h"
 #include "replication/log/history_codec.h"
-#include "replication/log/segment_file.h"
+#include "replication/log/segments_private.h"
 
 enum {
-    FIRST_SEGMENT_BYTES = 256 * 1024,
-    PAGE_BYTES = 4096,
-    /* Each start-up adds one, however little it writes. */
-    MOST_UNNEEDED_SEGMENTS = 4096,
-    MOST_KEPT_FOR_REUSE = 8,
-    LEAST_IDLE_TENDINGS = 5,
-    BYTES_FOR_AN_IDLE_TENDING = 64 * 1024,
+    PAGE_BYTES = 4096
 };
 
-/* Deferred work. Its fields are the worker's while it is busy. */
-struct chore {
-    bool busy;
-    bool succeeded;
-    struct failure failure;
-};
-
-struct segments {
-    struct log_files files;
-    struct open_segment current;
-    struct file previous; /* Until its last frame is synced. */
-    struct open_segment spare;
-    uint64_t position;
-    uint64_t serial;
-    uint64_t synced_serial;
-    uint64_t synced;
-    uint64_t sync_count;
-    uint64_t committed;     /* As last written. */
-    uint64_t tended_serial; /* The serial at the last segments_tend(). */
-    uint64_t idle_tendings;
-    /* Older ones are never written over: a repair that was cut short may have linked to them. */
-    uint64_t first_own_number;
-    bool will_reuse; /* The last segments_drop_before() kept a segment to make the next spare of. */
-    bool lacks_mark;
-    bool lacks_history;
-    bool stalled;
-    bool preparing_failed;
-    bool failed;
-    bool closed;
-    struct failure failure;
-
-    struct chore syncing;
-    struct file files_to_sync[2];
-    uint64_t serial_to_sync;
-    uint64_t offset_to_sync;
-    struct chore preparing;
-    struct chore removing;
-    struct file_name name_to_remove;
-};
-
-static bool note_failure(struct segments *segments, const struct failure *failure)
+bool segments_fail(struct segments *segments, const struct failure *failure)
 {
     if (!segments->failed) {
         segments->failed = true;
@@ -77,7 +31,7 @@ bool segments_are_idle(const struct segments *segments)
     return !segments->syncing.busy && !segments->preparing.busy && !segments->removing.busy;
 }
 
-static void free_if_closed(struct segments *segments)
+void segments_free_if_closed(struct segments *segments)
 {
     if (segments->closed && segments_are_idle(segments)) {
         file_close(&segments->current.file);
@@ -91,10 +45,10 @@ static void free_if_closed(struct segments *segments)
 void segments_close(struct segments *segments)
 {
     segments->closed = true;
-    free_if_closed(segments);
+    segments_free_if_closed(segments);
 }
 
-static void plan_spare(struct segments *segments, uint64_t size, struct segment_plan plan)
+void segments_plan_spare(struct segments *segments, uint64_t size, struct segment_plan plan)
 {
     segments->spare.header = (struct segment_header){
         .generation = segments->files.generation,
@@ -112,7 +66,7 @@ static void prepare(void *context)
         segment_file_create(segments->files.disk, &segments->spare, &segments->preparing.failure);
 }
 
-static void on_prepared(void *context)
+void segments_on_prepared(void *context)
 {
     struct segments *segments = context;
     segments->preparing.busy = false;
@@ -120,7 +74,7 @@ static void on_prepared(void *context)
     if (segments->preparing_failed) {
         log_verbose("Cannot prepare a log segment: %s", segments->preparing.failure.message);
     }
-    free_if_closed(segments);
+    segments_free_if_closed(segments);
 }
 
 static bool has_spare(const struct segments *segments)
@@ -128,7 +82,7 @@ static bool has_spare(const struct segments *segments)
     return !segments->preparing.busy && file_is_open(&segments->spare.file);
 }
 
-static bool wants_spare(const struct segments *segments)
+bool segments_want_spare(const struct segments *segments)
 {
     return !segments->preparing.busy && !has_spare(segments) && !segments->preparing_failed;
 }
@@ -207,8 +161,8 @@ static bool batch_end(struct batch *batch, struct failure *failure)
     return true;
 }
 
-static bool write_frame(struct segments *segments, enum frame_kind kind, struct slice payload,
-                        uint64_t committed, struct failure *failure)
+bool segments_write_frame(struct segments *segments, enum frame_kind kind, struct slice payload,
+                          uint64_t committed, struct failure *failure)
 {
     struct batch batch;
     batch_begin(&batch, segments, committed);
@@ -216,13 +170,13 @@ static bool write_frame(struct segments *segments, enum frame_kind kind, struct 
            batch_end(&batch, failure);
 }
 
-static bool write_history(struct segments *segments, const struct history *history,
-                          struct failure *failure)
+bool segments_write_history(struct segments *segments, const struct history *history,
+                            struct failure *failure)
 {
     struct buffer bytes = {0};
     history_encode(history, &bytes);
-    segments->lacks_history =
-        !write_frame(segments, FRAME_HISTORY, buffer_slice(&bytes), segments->committed, failure);
+    segments->lacks_history = !segments_write_frame(segments, FRAME_HISTORY, buffer_slice(&bytes),
+                                                    segments->committed, failure);
     segments->lacks_mark = true;
     buffer_free(&bytes);
     return !segments->lacks_history;
@@ -251,7 +205,7 @@ static bool write_runs(struct segments *segments, const struct log_state *state,
     return true;
 }
 
-static void enter_spare(struct segments *segments)
+void segments_enter_spare(struct segments *segments)
 {
     segments->previous = segments->current.file;
     segments->current = segments->spare;
@@ -265,10 +219,10 @@ static void enter_spare(struct segments *segments)
 static bool leave_segment(struct segments *segments, struct failure *failure)
 {
     INVARIANT(has_spare(segments) && !file_is_open(&segments->previous));
-    if (!write_frame(segments, FRAME_NEXT, SLICE(""), segments->committed, failure)) {
+    if (!segments_write_frame(segments, FRAME_NEXT, SLICE(""), segments->committed, failure)) {
         return false;
     }
-    enter_spare(segments);
+    segments_enter_spare(segments);
     return true;
 }
 
@@ -288,7 +242,7 @@ static void note_write(struct segments *segments, bool written, const struct fai
     }
     segments->stalled = stalled;
     if (!written && !stalled) {
-        note_failure(segments, failure);
+        segments_fail(segments, failure);
     }
 }
 
@@ -300,32 +254,32 @@ void segments_write(struct segments *segments, const struct log_state *state)
     }
     if (unwritten || segments->lacks_history) {
         struct failure failure;
-        note_write(
-            segments,
-            (!should_leave(segments, unwritten) || leave_segment(segments, &failure)) &&
-                (!segments->lacks_history || write_history(segments, state->history, &failure)) &&
-                (!unwritten || write_runs(segments, state, &failure)),
-            &failure);
+        note_write(segments,
+                   (!should_leave(segments, unwritten) || leave_segment(segments, &failure)) &&
+                       (!segments->lacks_history ||
+                        segments_write_history(segments, state->history, &failure)) &&
+                       (!unwritten || write_runs(segments, state, &failure)),
+                   &failure);
     }
     if (file_is_open(&segments->previous)) {
         segments_sync(segments);
     }
     bool will_reuse = segments->will_reuse;
     segments->will_reuse = false;
-    if (wants_spare(segments) && !will_reuse) {
-        plan_spare(segments, 2 * segments->current.header.size, state->plan);
+    if (segments_want_spare(segments) && !will_reuse) {
+        segments_plan_spare(segments, 2 * segments->current.header.size, state->plan);
         segments->preparing.busy = true;
-        disk_defer(segments->files.disk, prepare, on_prepared, segments);
+        disk_defer(segments->files.disk, prepare, segments_on_prepared, segments);
     }
 }
 
 static void write_mark(struct segments *segments, uint64_t committed)
 {
     struct failure failure;
-    bool written = write_frame(segments, FRAME_MARK, SLICE(""), committed, &failure);
+    bool written = segments_write_frame(segments, FRAME_MARK, SLICE(""), committed, &failure);
     segments->lacks_mark = !written;
     if (!written && failure.code != ENOSPC && failure.code != EDQUOT) {
-        note_failure(segments, &failure);
+        segments_fail(segments, &failure);
     }
 }
 
@@ -362,7 +316,7 @@ static void sync_files(void *context)
 static bool finish_sync(struct segments *segments)
 {
     if (!segments->syncing.succeeded) {
-        return note_failure(segments, &segments->syncing.failure);
+        return segments_fail(segments, &segments->syncing.failure);
     }
     segments->synced_serial = segments->serial_to_sync;
     segments->synced = segments->offset_to_sync;
@@ -378,7 +332,7 @@ static void on_synced(void *context)
     struct segments *segments = context;
     segments->syncing.busy = false;
     finish_sync(segments);
-    free_if_closed(segments);
+    segments_free_if_closed(segments);
 }
 
 void segments_sync(struct segments *segments)
@@ -391,7 +345,7 @@ void segments_sync(struct segments *segments)
     }
 }
 
-static bool sync_now(struct segments *segments, struct failure *failure)
+bool segments_sync_now(struct segments *segments, struct failure *failure)
 {
     INVARIANT(!segments->syncing.busy);
     plan_sync(segments);
@@ -406,12 +360,12 @@ bool segments_finish(struct segments *segments, const struct log_state *state)
     INVARIANT(segments_are_idle(segments));
     bool finished =
         !segments->failed &&
-        (!segments->lacks_history || write_history(segments, state->history, &failure)) &&
+        (!segments->lacks_history || segments_write_history(segments, state->history, &failure)) &&
         (state->backlog->end == segments->files.end || write_runs(segments, state, &failure)) &&
-        sync_now(segments, &failure) &&
-        write_frame(segments, FRAME_MARK, SLICE(""), state->committed, &failure) &&
-        sync_now(segments, &failure);
-    return finished || note_failure(segments, &failure);
+        segments_sync_now(segments, &failure) &&
+        segments_write_frame(segments, FRAME_MARK, SLICE(""), state->committed, &failure) &&
+        segments_sync_now(segments, &failure);
+    return finished || segments_fail(segments, &failure);
 }
 
 static bool make_spare_now(struct segments *segments, struct segment_plan plan,
@@ -420,7 +374,7 @@ static bool make_spare_now(struct segments *segments, struct segment_plan plan,
     if (has_spare(segments)) {
         return true;
     }
-    plan_spare(segments, FIRST_SEGMENT_BYTES, plan);
+    segments_plan_spare(segments, FIRST_SEGMENT_BYTES, plan);
     return segment_file_create(segments->files.disk, &segments->spare, failure);
 }
 
@@ -434,198 +388,17 @@ bool segments_cut(struct segments *segments, const struct log_state *state)
     if (offset >= files->end) {
         return true;
     }
-    if (segments->failed || !sync_now(segments, &failure) ||
+    if (segments->failed || !segments_sync_now(segments, &failure) ||
         !make_spare_now(segments, state->plan, &failure) ||
-        !write_frame(segments, FRAME_NEXT, SLICE(""), segments->committed, &failure)) {
-        return note_failure(segments, &failure);
+        !segments_write_frame(segments, FRAME_NEXT, SLICE(""), segments->committed, &failure)) {
+        return segments_fail(segments, &failure);
     }
     files->end = offset;
     files->damaged_before = files->damaged_before < offset ? files->damaged_before : offset;
-    enter_spare(segments);
-    return (write_history(segments, state->history, &failure) && sync_now(segments, &failure)) ||
-           note_failure(segments, &failure);
-}
-
-static struct segments *or_free(struct segments *segments, bool made)
-{
-    if (!made) {
-        segments_close(segments);
-    }
-    return made ? segments : NULL;
-}
-
-struct segments *segments_create(struct disk *disk, uint64_t generation, uint64_t offset,
-                                 const struct history *history, struct segment_plan plan,
-                                 struct failure *failure)
-{
-    struct segments *segments = memory_zeroed(1, sizeof *segments);
-    segments->files = (struct log_files){.disk = disk, .generation = generation, .end = offset};
-    plan_spare(segments, FIRST_SEGMENT_BYTES, plan);
-    if (!segment_file_create(disk, &segments->spare, failure)) {
-        return or_free(segments, false);
-    }
-    enter_spare(segments);
-    return or_free(segments,
-                   write_history(segments, history, failure) && sync_now(segments, failure));
-}
-
-/* After a kill, what the survey read may be only in the kernel's cache. Segments beyond the tail
- * must be gone for good before the tail can lead to a new one. */
-static bool settle_files(const struct log_files *files, struct failure *failure)
-{
-    const struct segment_list *list = &files->segments;
-    struct listing listing;
-    bool settled = disk_list(files->disk, &listing, failure);
-    for (size_t index = 0; settled && index < listing.count; index++) {
-        const char *name = listing.names[index].text;
-        uint64_t generation = 0;
-        uint64_t number = 0;
-        uint64_t last = list->items[list->count - 1].number;
-        struct file file = {0};
-        if (!file_name_parse(name, SEGMENT_KIND, &generation, &number) ||
-            generation != files->generation) {
-            continue;
-        }
-        if (number < list->items[0].number || number > last) {
-            settled = disk_remove(files->disk, name, failure);
-        } else if (number + 1 >= last) { /* A segment is left only once the one before is synced. */
-            settled = file_open(&file, files->disk, name, OPEN_TO_WRITE, failure) &&
-                      file_sync(&file, failure);
-        }
-        file_close(&file);
-    }
-    memory_free(listing.names);
-    return settled && disk_sync(files->disk, failure);
-}
-
-/* A torn write may have grown the tail until it took the space that a new segment needs. */
-static bool shrink_tail(struct segments *segments, struct failure *failure)
-{
-    const struct open_segment *tail = &segments->current;
-    uint64_t needed = segments->position + FRAME_HEADER_SIZE;
-    uint64_t kept = needed > tail->header.size ? needed : tail->header.size;
-    uint64_t size = 0;
-    return file_size(&tail->file, &size, failure) &&
-           (size <= kept || file_resize(&tail->file, kept, failure));
-}
-
-/* Sound frames may lie beyond a torn one, and must never be taken for the successors of new ones.
- * So the tail gets one frame more, which leads away from them. */
-static bool leave_tail(struct segments *segments, const struct history *history,
-                       struct failure *failure)
-{
-    struct file *tail = &segments->current.file;
-    if (!shrink_tail(segments, failure) ||
-        !segment_file_create(segments->files.disk, &segments->spare, failure) ||
-        !write_frame(segments, FRAME_NEXT, SLICE(""), segments->committed, failure) ||
-        !sync_now(segments, failure) || !file_resize(tail, segments->position, failure)) {
-        return false;
-    }
-    enter_spare(segments);
-    return write_history(segments, history, failure) && sync_now(segments, failure);
-}
-
-struct segments *segments_resume(struct disk *disk, struct survey *survey, struct segment_plan plan,
-                                 struct failure *failure)
-{
-    struct segments *segments = memory_zeroed(1, sizeof *segments);
-    const struct segment_header *last = &survey->last;
-    segments->files = (struct log_files){disk, last->generation, survey->segments, survey->end};
-    survey->segments = (struct segment_list){0};
-    segments->current.header = *last;
-    segments->first_own_number = last->number + 1;
-    segments->position = survey->position;
-    segments->serial = segments->synced_serial = survey->serial;
-    segments->committed = survey->committed;
-    plan_spare(segments, FIRST_SEGMENT_BYTES, plan);
-    struct file_name name = file_name_numbered(SEGMENT_KIND, last->generation, last->number);
-    return or_free(
-        segments, settle_files(&segments->files, failure) &&
-                      file_open(&segments->current.file, disk, name.text, OPEN_TO_WRITE, failure) &&
-                      leave_tail(segments, &survey->history, failure));
-}
-
-/* One at a time, each durably, so that a gap among the segments is always damage. */
-static void remove_oldest(void *context)
-{
-    struct segments *segments = context;
-    struct failure *failure = &segments->removing.failure;
-    segments->removing.succeeded =
-        disk_remove(segments->files.disk, segments->name_to_remove.text, failure) &&
-        disk_sync(segments->files.disk, failure);
-}
-
-static void on_removed(void *context)
-{
-    struct segments *segments = context;
-    segments->removing.busy = false;
-    if (!segments->removing.succeeded) {
-        note_failure(segments, &segments->removing.failure);
-    }
-    free_if_closed(segments);
-}
-
-static void reuse_oldest(void *context)
-{
-    struct segments *segments = context;
-    struct disk *disk = segments->files.disk;
-    segments->removing.succeeded = segment_file_reassign(
-        disk, segments->name_to_remove.text, &segments->spare.header, &segments->removing.failure);
-    segments->preparing.failure = segments->removing.failure;
-    segments->preparing.succeeded =
-        segments->removing.succeeded &&
-        segment_file_create(disk, &segments->spare, &segments->preparing.failure);
-}
-
-static void on_reused(void *context)
-{
-    on_removed(context);
-    on_prepared(context);
-}
-
-static bool is_unneeded(const struct segment_list *list, size_t index, uint64_t needed,
-                        uint64_t offset)
-{
-    return index + 1 < list->count && list->items[index].number < needed &&
-           list->items[index + 1].start <= offset;
-}
-
-/* Removing a large file can hold up the disk's other work for tens of milliseconds, so the larger
- * the segments, the longer a pause must be to count as the end of a load. */
-static bool is_busy(const struct segments *segments)
-{
-    return segments->idle_tendings <
-           LEAST_IDLE_TENDINGS + segments->current.header.size / BYTES_FOR_AN_IDLE_TENDING;
-}
-
-void segments_drop_before(struct segments *segments, uint64_t needed, uint64_t offset,
-                          const struct segment_plan *reuse)
-{
-    struct segment_list *list = &segments->files.segments;
-    if (segments->removing.busy || segments->failed || list->items[0].number >= needed) {
-        return;
-    }
-    bool crowded = needed - list->items[0].number > MOST_UNNEEDED_SEGMENTS;
-    if (!crowded && !is_unneeded(list, 0, needed, offset)) {
-        return;
-    }
-    bool may_reuse = reuse && list->items[0].number >= segments->first_own_number;
-    bool reuses = may_reuse && wants_spare(segments);
-    segments->will_reuse = may_reuse && !crowded && is_busy(segments) &&
-                           !is_unneeded(list, MOST_KEPT_FOR_REUSE, needed, offset);
-    if (segments->will_reuse && !reuses) {
-        return;
-    }
-    segments->name_to_remove =
-        file_name_numbered(SEGMENT_KIND, segments->files.generation, list->items[0].number);
-    memmove(list->items, list->items + 1, --list->count * sizeof *list->items);
-    segments->removing.busy = true;
-    if (reuses) {
-        plan_spare(segments, 2 * segments->current.header.size, *reuse);
-        segments->preparing.busy = true;
-    }
-    disk_defer(segments->files.disk, reuses ? reuse_oldest : remove_oldest,
-               reuses ? on_reused : on_removed, segments);
+    segments_enter_spare(segments);
+    return (segments_write_history(segments, state->history, &failure) &&
+            segments_sync_now(segments, &failure)) ||
+           segments_fail(segments, &failure);
 }
 
 void segments_distrust(struct segments *segments, uint64_t offset)
