@@ -116,6 +116,17 @@ static int64_t earlier(int64_t left, int64_t right)
     return left < right ? left : right;
 }
 
+/* Those of a consumer, which add no data. */
+static bool takes_writes(const struct services *services)
+{
+    struct failure refusal;
+    return !replication_is_replica(services->replication) &&
+           pause_mode(services->pause) == PAUSE_NONE &&
+           replication_accepts_writes(services->replication, &refusal) &&
+           durability_has_disk(services->durability, false, &refusal) &&
+           (!services->member || member_serves_data(services->member, &refusal));
+}
+
 int64_t services_turn(struct services *services)
 {
     struct replication *replication = services->replication;
@@ -125,7 +136,7 @@ int64_t services_turn(struct services *services)
     services->statistics->turns++;
     clock_refresh(&services->clock);
     services->turn_began_ms = clock_monotonic_ms(&services->clock);
-    if (replication_is_replica(replication) || pause_mode(services->pause) != PAUSE_NONE) {
+    if (!takes_writes(services)) {
         services->takes_writes_since_ms = clock_unix_ms(&services->clock);
     }
     scripts_turn(services->scripts);

@@ -263,6 +263,39 @@ def test_silence_begins_when_a_blocked_read_ends(weir: Node) -> None:
     assert idle <= (time.monotonic() - began) * 1000 - 190
 
 
+def test_a_read_that_ended_before_the_timeout_was_set_counts_too(weir: Node) -> None:
+    make_queue(weir, "", 0)
+    began = time.monotonic()
+    assert read(weir, "a", "BLOCK 600") == []
+    run(weir, "XGROUP CONFIG q g CONSUMER-TIMEOUT 400")
+    wait_until(lambda: consumers(weir) == [], "the consumer to go")
+    assert time.monotonic() - began > 0.95
+
+
+def test_silence_does_not_count_while_writes_are_refused(weir: Node) -> None:
+    make_queue(weir, "CONSUMER-TIMEOUT 600", 0)
+    weir.connect().pipeline(
+        [("XGROUP", "CREATECONSUMER", "q", "g", "a"), ("CONFIG", "SET", "min-replicas-to-write", 1)]
+    )
+    wait_until(lambda: as_dict(run(weir, "XINFO CONSUMERS q g")[0])["idle"] > 600)
+    began = time.monotonic()
+    assert is_error(run(weir, "XREADGROUP GROUP g a STREAMS q >"), "NOREPLICAS")
+    run(weir, "CONFIG SET min-replicas-to-write 0")
+    wait_until(lambda: consumers(weir) == [], "the consumer to go")
+    assert time.monotonic() - began > 0.55
+
+
+def test_a_letter_is_kept_if_another_entry_has_taken_its_id(weir: Node) -> None:
+    make_queue(weir, "DEAD-LETTER dead")
+    read(weir, "a")
+    assert run(weir, "XNACK q g FATAL IDS 1 1") == 1
+    run(weir, "DEL q")
+    make_queue(weir, "DEAD-LETTER dead", 0)
+    run(weir, "XADD q 1 job another")
+    assert run(weir, "XREDRIVE dead q g") == [b"0-0", 0, 1]
+    assert (run(weir, "XLEN dead"), run(weir, "XPENDING q g")[0]) == (1, 0)
+
+
 def test_a_new_primary_gives_consumers_a_whole_timeout(primary: Node, replica: Node) -> None:
     make_queue(primary, "CONSUMER-TIMEOUT 500", 0)
     block(primary, "a")

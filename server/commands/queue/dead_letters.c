@@ -222,6 +222,29 @@ static bool redrive_has_blocks(struct call *call, const struct redrive *redrive)
     return call_has_blocks(call, &needs);
 }
 
+/* The stream may have been made anew, with another entry under the same ID. */
+static bool has_original(const struct redrive *redrive, struct stream_id letter_id,
+                         struct stream_id original_id)
+{
+    struct entry letter;
+    struct entry original;
+    if (!stream_find(redrive->stream, letter_id, &letter) ||
+        !stream_find(redrive->target.stream, original_id, &original) ||
+        letter.pair_count != original.pair_count + LABEL_COUNT) {
+        return false;
+    }
+    for (size_t index = 0; index < original.pair_count; index++) {
+        struct slice kept[2];
+        struct slice found[2];
+        entry_next_pair(&letter, &kept[0], &kept[1]);
+        entry_next_pair(&original, &found[0], &found[1]);
+        if (!slice_equal(kept[0], found[0]) || !slice_equal(kept[1], found[1])) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* Leaves in the two lists those that were handed back. */
 static void hand_back(struct call *call, struct redrive *redrive)
 {
@@ -230,7 +253,7 @@ static void hand_back(struct call *call, struct redrive *redrive)
     for (size_t index = 0; index < redrive->letters.count; index++) {
         struct stream_id letter = redrive->letters.ids[index];
         struct stream_id original = redrive->originals.ids[index];
-        if (stream_contains(target->stream, original)) {
+        if (has_original(redrive, letter, original)) {
             group_release(target->group, original, 0);
             stream_delete(redrive->stream, letter);
             redrive->letters.ids[count] = letter;

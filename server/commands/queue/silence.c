@@ -90,10 +90,15 @@ void reader_gave_up(struct services *services, unsigned database, struct slice k
     if (!found || key_type(found) != KEY_STREAM) {
         return;
     }
-    struct hearing hearing = {groups_find(stream_groups(key_stream(found)), group),
-                              clock_unix_ms(&services->clock)};
-    if (hearing.group && group_settings(hearing.group).consumer_timeout_ms) {
-        hear(&hearing, consumer);
+    const struct group *waited_in = groups_find(stream_groups(key_stream(found)), group);
+    struct consumer *waiter = waited_in ? group_find_consumer(waited_in, consumer) : NULL;
+    if (!waiter) {
+        return;
+    }
+    waiter->waited_ms = clock_unix_ms(&services->clock);
+    /* Without a timeout, XINFO shows what Redis would. */
+    if (group_settings(waited_in).consumer_timeout_ms) {
+        waiter->seen_ms = waiter->waited_ms;
     }
 }
 
@@ -102,6 +107,7 @@ static int64_t last_heard(const struct call *call, const struct consumer *consum
 {
     int64_t since_ms = call->services->takes_writes_since_ms;
     int64_t heard_ms = consumer->seen_ms > since_ms ? consumer->seen_ms : since_ms;
+    heard_ms = consumer->waited_ms > heard_ms ? consumer->waited_ms : heard_ms;
     return heard_ms < call->now_ms ? heard_ms : call->now_ms;
 }
 

@@ -18,6 +18,7 @@ struct consumer {
     struct slice name;
     int64_t seen_ms;      /* Its last attempt to read or claim. */
     int64_t active_ms;    /* Its last success, or NEVER_ACTIVE. */
+    int64_t waited_ms;    /* When a blocked read of its last ended empty. Not stored. */
     size_t pending_count; /* Read only. */
     /* Private. Its entries lie between the two IDs. */
     uint32_t number;
