@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness import Node, wait_for_catch_up
+from harness import Node, wait_for_catch_up, wait_until
 
 CPU = "CPU, µs each"
 RATE = "thousands a second"
@@ -74,6 +74,10 @@ def _run_load(
     return dict(json.loads(subprocess.check_output([str(argument) for argument in arguments])))
 
 
+def _offset(node: Node) -> int:
+    return int(node.info("replication")["master_repl_offset"])
+
+
 def load(
     nodes: Sequence[Node],
     workload: str,
@@ -91,6 +95,9 @@ def load(
     before = sum(cpu_seconds(node.pid) for node in nodes)
     result = _run_load(nodes[0], workload, (entries, connections, pipeline), keys, 0, waits)
     if nodes[1:]:
+        # With I/O threads that spin, a peer's replicas can be a minute behind.
+        goal = _offset(nodes[0])
+        wait_until(lambda: min(map(_offset, nodes)) >= goal, "the replicas", timeout=600)
         wait_for_catch_up(*nodes)
     cpu = sum(cpu_seconds(node.pid) for node in nodes) - before
     return {RATE: entries / result["seconds"] / 1e3, CPU: cpu / entries * 1e6}
