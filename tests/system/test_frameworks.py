@@ -103,4 +103,10 @@ def test_every_acknowledged_job_gets_done(
     }
     # They expect NOSCRIPT and BUSYGROUP. A replica offers an option that only Valkey takes.
     assert failed <= {"cmdstat_evalsha", "cmdstat_xgroup|create", "cmdstat_replconf"}
+    primary = group.primary()
+    # A lock that expired between two members' snapshots would look like a difference.
+    wait_until(
+        lambda: not any(0 <= primary.call("PTTL", key) < 3000 for key in primary.call("KEYS", "*")),
+        "short-lived keys to expire",
+    )
     group.assert_same_data()
